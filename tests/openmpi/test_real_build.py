@@ -9,7 +9,7 @@ JETFLEET_TEST_BUILD_CACHE=FOLDER keeps the builds from one run to the next.
 import os
 
 import pytest
-from support import mpi_assets
+from support import mpi_assets, sources
 
 from jetfleet.sim.spec import Mount, NodeSpec
 
@@ -52,12 +52,12 @@ def variables(variant):
         "torch_install": "existing",
         "torch_python": "/usr/bin/python3",
         "rendezvous_timeout": 600,
-        "openmpi_tarball": str(mpi_assets.source(source)),
+        "openmpi_tarball": str(sources.archive(source)),
         "openmpi_configure_args": QUICK,
     }
     if ucx:
         chosen["openmpi_ucx"] = True
-        chosen["ucx_tarball"] = str(mpi_assets.source("ucx"))
+        chosen["ucx_tarball"] = str(sources.archive("ucx"))
         chosen["ucx_configure_args"] = [QUICK_FLAGS, LENIENT_CXX, "--disable-numa"]
     return chosen
 

@@ -1,4 +1,4 @@
-"""What the slow Open MPI test needs: real sources, CUDA's headers and a root with real torch.
+"""What the slow Open MPI test needs: CUDA's headers and a root with real torch.
 
 Each is fetched on first use and kept. `python -m support.mpi_assets` fetches them all.
 """
@@ -6,7 +6,6 @@ Each is fetched on first use and kept. `python -m support.mpi_assets` fetches th
 from __future__ import annotations
 
 import shutil
-import tarfile
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -23,13 +22,6 @@ apt-get update
 apt-get install --yes --no-install-recommends -o Dpkg::Options::=--force-unsafe-io {_PACKAGES}
 """
 
-# Name -> the Debian suite that has this release's source, and the source package.
-_SOURCES = {
-    "openmpi-4.1": ("bookworm", "openmpi"),
-    "openmpi-5.0": ("trixie", "openmpi"),
-    "ucx": ("bookworm", "ucx"),
-}
-
 _CUDA_PACKAGES = [
     f"cuda-{name}=12.6"
     for name in ("cudart-dev_linux-64", "cudart_linux-64", "driver-dev_linux-64", "nvml-dev")
@@ -42,49 +34,9 @@ def root() -> Path:
     return host.build_once(host.cached("root-mpi", (rootfs.location().name, _PREPARE)), build)
 
 
-def source(name: str) -> Path:
-    """The upstream archive, as Debian keeps it."""
-    recipe = _SOURCES[name]
-    folder = host.build_once(host.cached(f"source-{name}", recipe), partial(_download, *recipe))
-    (archive,) = folder.iterdir()
-    return archive
-
-
 def cuda() -> Path:
     """A toolkit's `include` and `lib64`, with the driver's stubs. It has no compiler."""
     return host.build_once(host.cached("cuda-headers", _CUDA_PACKAGES), _fetch_cuda)
-
-
-def _download(suite: str, package: str, folder: Path) -> None:
-    if not (host.which("apt-get") and rootfs.mirror()):
-        assets.unavailable("needs apt and a Debian mirror, to fetch sources")
-    with tempfile.TemporaryDirectory() as name:
-        scratch = Path(name)
-        (scratch / "lists/partial").mkdir(parents=True)
-        (scratch / "sources.list").write_text(f"deb-src {rootfs.mirror()[0]} {suite} main\n")
-        settings = {
-            "Dir::Etc::SourceList": scratch / "sources.list",
-            "Dir::Etc::SourceParts": "-",
-            "Dir::State::Lists": scratch / "lists",
-            "Dir::Cache": scratch,
-        }
-        apt = ["apt-get", *(f"-o{key}={value}" for key, value in settings.items())]
-        host.run([*apt, "update"], to=f"list Debian {suite}'s sources")
-        host.run([*apt, "source", "--download-only", package], cwd=scratch, to=f"fetch {package}")
-        (archive,) = scratch.glob("*.orig.tar.?z")
-        if package == "ucx":
-            _restore_debian_folder(archive, folder / "ucx-1.13.1.tar")
-        else:
-            shutil.move(archive, folder)
-
-
-def _restore_debian_folder(archive: Path, restored: Path) -> None:
-    """Debian renames UCX's own debian/, without which its autogen.sh fails."""
-    with tarfile.open(archive) as source, tarfile.open(restored, "w") as target:
-        for member in source:
-            content = source.extractfile(member) if member.isfile() else None
-            member.name = member.name.replace("/debian.upstream", "/debian")
-            target.addfile(member, content)
 
 
 def _fetch_cuda(folder: Path) -> None:
@@ -100,4 +52,4 @@ def _fetch_cuda(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    print(cuda(), *map(source, _SOURCES), root(), sep="\n")
+    print(cuda(), root(), sep="\n")
