@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import shlex
 from collections.abc import Callable, Mapping, Sequence
@@ -37,6 +38,8 @@ _SSH_ARGS = ("ansible_ssh_args", "ansible_ssh_common_args", "ansible_ssh_extra_a
 _TIMEOUT = ("ansible_ssh_timeout", "ansible_timeout")
 _INTERPRETER = ("ansible_python_interpreter",)
 _OTHER_SPELLING = Location("another spelling")
+# The login variables are read again for each task, and shlex is slow.
+_split = functools.cache(shlex.split)
 
 SECRET_VARIABLES = (*_PASSWORD, *_BECOME_PASSWORD)
 CONNECTION_VARIABLES = frozenset(
@@ -168,7 +171,7 @@ def _word(value: Any) -> str:
 
 
 def _words(value: Any) -> list[str]:
-    return shlex.split(text_of(value))
+    return _split(text_of(value))
 
 
 def _seconds(value: Any) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 from collections import defaultdict
@@ -55,6 +56,10 @@ class Variables:
         self._inventory = inventory
         self._options = options
         self._learned: dict[str, _Learned] = defaultdict(_Learned)
+        # A template that lists all hosts would otherwise collect these once for each pair of hosts.
+        self._layers_for_others = functools.lru_cache(2 * len(inventory.hosts))(
+            self._as_seen_by_others
+        )
         # What is the same for every host. A play keeps its own entries up to date.
         self.magic: dict[str, Any] = {
             "ansible_check_mode": options.check,
@@ -79,12 +84,20 @@ class Variables:
         play: Play | None = None,
         context: Context = _NO_CONTEXT,
     ) -> Scope:
+        return self._scope_of(self._layers(host, play, context))
+
+    def _scope_of(self, layers: Sequence[Mapping[str, Any]]) -> Scope:
+        return Scope([*layers, {"hostvars": _HostVars(self._inventory, self._other_hosts())}])
+
+    def _layers(
+        self, host: str, play: Play | None = None, context: Context = _NO_CONTEXT
+    ) -> list[Mapping[str, Any]]:
+        """Return all of a host's variables but `hostvars`, which threads cannot share."""
         learned = self._learned[host]
         role_defaults, role_variables = _role_layers(play.roles if play else (), context.role_uses)
         own = {
             "ansible_facts": learned.facts,
             "group_names": sorted(self._inventory.groups_of(host)),
-            "hostvars": _HostVars(self._inventory, self._other_hosts()),
             "inventory_hostname": host,
             "inventory_hostname_short": host.split(".")[0],
         }
@@ -109,10 +122,10 @@ class Variables:
         ]
         for layer in play.variables if play else ():
             if isinstance(layer, VariablesFile):
-                below.append(_load(layer, Scope([fallbacks, *below, *above])))
+                below.append(_load(layer, self._scope_of([fallbacks, *below, *above])))
             else:
                 below.append(layer)
-        return Scope(with_other_spellings(fallbacks, [*below, *above]))
+        return with_other_spellings(fallbacks, [*below, *above])
 
     def _other_hosts(self) -> Callable[[str], Scope]:
         """A host's scope is kept until it learns something, so a loop renders its lists once."""
@@ -121,19 +134,20 @@ class Variables:
         def scope_of(host: str) -> Scope:
             changes = self._learned[host].changes
             if host not in kept or kept[host][0] != changes:
-                kept[host] = changes, self._as_seen_by_others(host)
+                kept[host] = changes, self._scope_of(self._layers_for_others(host, changes))
             return kept[host][1]
 
         return scope_of
 
-    def _as_seen_by_others(self, host: str) -> Scope:
-        """Return a host's variables for `hostvars`.
+    def _as_seen_by_others(self, host: str, changes: int) -> list[Mapping[str, Any]]:
+        """Return a host's variables for `hostvars`. `changes` is only a key for the cache.
 
         In Ansible's `hostvars`, `ansible_host` is undefined unless it was set.
         """
-        scope = self.scope(host)
+        layers = self._layers(host)
+        scope = self._scope_of(layers)
         is_set = scope.origin("ansible_host") or scope.partial("ansible_host") is not host
-        return scope if is_set else scope.extended({"ansible_host": ImplicitValue(host)})
+        return layers if is_set else [*layers, {"ansible_host": ImplicitValue(host)}]
 
     def remember(self, host: str, variables: Mapping[str, Any], *, from_file: bool = False) -> None:
         # Replaced and not changed, because another host's thread may be reading it.

@@ -117,7 +117,11 @@ class Scope(Variables):
 
     def _written(self, name: str) -> Any:
         """Return a variable unrendered, and record it as a dependency of those being rendered."""
-        written = next((layer[name] for layer in reversed(self._layers) if name in layer), _UNSET)
+        written = _UNSET
+        for layer in self._layers[::-1]:
+            if name in layer:
+                written = layer[name]
+                break
         for reading in _in_progress.readings:
             if reading.scope is self:
                 reading.sources[name] = written
