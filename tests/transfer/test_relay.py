@@ -110,7 +110,9 @@ def test_root_receives_through_the_login_users_keys(fleet, inventory):
 
 def test_one_nodes_folder_is_spread_without_passing_the_controller(fleet, inventory):
     fleet[2].run(
-        "mkdir ckpt; head -c 8M /dev/urandom > ckpt/last.pt; touch ckpt/{.env,.env.prod,.pypirc}",
+        "mkdir ckpt; head -c 8M /dev/urandom > ckpt/last.pt; touch ckpt/{.env,.env.prod,.pypirc};"
+        "ssh-keygen -t ed25519 -qN '' -f ckpt/deploy;"
+        "rm ckpt/deploy.pub; echo '-i https://me:hunter22@index.test/' > ckpt/requirements.txt",
         user="jetson",
     )
     before = controller_traffic(fleet)

@@ -13,16 +13,12 @@ from jetfleet.engine.login import SECRET_VARIABLES, read_variable
 from jetfleet.engine.run import Run
 from jetfleet.errors import InputError
 from jetfleet.masking import rule, says_secret
-from jetfleet.node.lib.text import decode
+from jetfleet.node.sync.secrets import has_secret_name, holds_login, is_searched, read_if_possible
 from jetfleet.node.sync.tree import FILE, Entry
 from jetfleet.node.values import text_of
 from jetfleet.project.layout import Project
 from jetfleet.project.sensitive import files_with_secrets, secret_variables
 
-_SECRET_NAME = re.compile(
-    r"(\.env(\..+)?|.+\.env)(?<!example)(?<!sample)(?<!template)(?<!dist)"
-    r"|\.(netrc|pypirc|git-credentials|pgpass)|.+\.ppk"
-)
 _SETTINGS_SUFFIXES = ("", ".yaml", ".yml", ".json", ".ini", ".cfg")
 _BACKUP_SUFFIXES = ("~", ".bak", ".old", ".orig", ".save", ".swp")
 _VARIABLE_FOLDERS = {"group_vars", "host_vars", "inventories", "inventory", "vars"}
@@ -30,11 +26,7 @@ _ASSIGNMENT = re.compile(r"""(?m)(?:^|[\s{,])["']?(\w+)["']?[ \t]*[:=][ \t]*(?=[
 _PLAYBOOK = re.compile(r"(?m)^(?:- +|  )hosts:")
 _VARIABLE_FILES = re.compile(r"(?m)(?:vars_files|include_vars).*(?:\n\s*(?:- [^:\n]+$|file:.*))*")
 _PASSWORD_FILE = re.compile(r"(?m)^(?:\w+_password_file|vault_identity_list)\s*[=:][ \t]*(.+)")
-_KEY_BODY = re.compile(r"[A-Za-z\d+/]{40}")
-# Reading more than this of every file would slow down the push of a data set.
-_MAX_SIZE = 16 << 10
 _MAX_YAML_SIZE = 1 << 20
-_MEDIA_SUFFIXES = (".jpg", ".jpeg", ".png", ".npy", ".wav")
 
 
 def secret_files(
@@ -48,25 +40,20 @@ def secret_files(
     known = {os.path.realpath(os.path.expanduser(path)) for path in named}
     variables = {*SECRET_VARIABLES, *filter(says_secret, secret_variables(layers))}
     passwords = set(_login_passwords(run) if run else ())
-    base = os.path.realpath(tree.base)
+    base = os.path.join(os.path.realpath(tree.base), "")
 
     def is_secret(entry: Entry) -> bool:
-        path = os.path.join(base, entry.path)
+        path = base + entry.path
         path = os.path.realpath(path) if tree.options.follow_links else path
         if path in known or has_secret_name(entry.path):
             return True
         if entry.path.endswith(_BACKUP_SUFFIXES) and _is_backup_of_a_secret(path, known):
             return True
-        if entry.size > _MAX_SIZE or path.lower().endswith(_MEDIA_SUFFIXES):
+        if not is_searched(path, entry.size):
             return False
-        return _spells_out_a_secret(entry.path, _text_of(path), variables, passwords)
+        return _spells_out_a_secret(entry.path, read_if_possible(path), variables, passwords)
 
     return [entry.path for entry in tree.entries if entry.kind == FILE and is_secret(entry)]
-
-
-def has_secret_name(path: str) -> bool:
-    """Return whether the name is that of a file of passwords, such as `.env` or `.netrc`."""
-    return bool(_SECRET_NAME.fullmatch(os.path.basename(path)))
 
 
 def _is_backup_of_a_secret(path: str, known: set[str]) -> bool:
@@ -74,13 +61,13 @@ def _is_backup_of_a_secret(path: str, known: set[str]) -> bool:
     folder, name = os.path.split(path)
     name = name.removesuffix("~") if name.endswith("~") else os.path.splitext(name)[0]
     return any(
-        os.path.join(folder, each) in known or _SECRET_NAME.fullmatch(each)
+        os.path.join(folder, each) in known or has_secret_name(each)
         for each in (name, name.removeprefix("."))
     )
 
 
 def _spells_out_a_secret(path: str, text: str, variables: set[str], passwords: set[str]) -> bool:
-    if any(_KEY_BODY.search(body) for body in rule.PRIVATE_KEY.findall(text)):
+    if holds_login(path, text):
         return True
     *folders, name = path.split("/")
     stem, suffix = os.path.splitext(name)
@@ -110,7 +97,7 @@ def _playbook_files_with_secrets(tree: sync.Tree) -> Iterator[str]:
         if entry.kind == FILE and entry.path.endswith((".yaml", ".yml"))
         if entry.size <= _MAX_YAML_SIZE
     )
-    texts = {path: _text_of(os.path.join(tree.base, path)) for path in paths}
+    texts = {path: read_if_possible(os.path.join(tree.base, path)) for path in paths}
     plays = {p for p, text in texts.items() if "roles" in p.split("/") or _PLAYBOOK.search(text)}
     mentions = " ".join(found for path in plays for found in _VARIABLE_FILES.findall(texts[path]))
     included = set(re.findall(r"[\w.-]+", mentions))
@@ -145,16 +132,7 @@ def _password_files(run: Run | None, configs: Sequence[Path]) -> Iterator[str]:
         Path(os.environ.get("ANSIBLE_CONFIG", "")).expanduser(),
     ]
     for config in (*configs, *usual):
-        for value in _PASSWORD_FILE.findall(_text_of(str(config))):
+        for value in _PASSWORD_FILE.findall(read_if_possible(str(config))):
             for name in re.sub(r"\s[;#].*", "", value).split(","):
                 path = os.path.expandvars(name.rpartition("@")[2].strip().strip("\"'"))
                 yield str(config.parent / os.path.expanduser(path))
-
-
-def _text_of(path: str) -> str:
-    """Return "" for what cannot be read, which cannot be sent either, or is not text."""
-    try:
-        with open(path, "rb") as file:
-            return decode(file.read(), "replace")
-    except OSError:
-        return ""

@@ -7,14 +7,15 @@ from dataclasses import replace
 
 from jetfleet.engine import sync
 from jetfleet.engine.host import Host, Outcome
+from jetfleet.engine.replies import entry
 from jetfleet.engine.runner import HostRunner
 from jetfleet.errors import InputError, JetfleetError, Location, suggest
-from jetfleet.fleet.common.secret_files import has_secret_name
 from jetfleet.fleet.launch.claim import check_jobs_spared
-from jetfleet.fleet.launch.source import NEVER_WANTED, check_links, exclude_patterns
+from jetfleet.fleet.launch.source import NEVER_WANTED, SECRET, check_links, exclude_patterns
 from jetfleet.fleet.launch.transfer import locate, push_to
 from jetfleet.node.sync.record import Origin, short_id
-from jetfleet.node.sync.tree import FOLDER, SKIPPED
+from jetfleet.node.sync.secrets import find_logins, has_secret_name, is_searched
+from jetfleet.node.sync.tree import FILE, FOLDER, SKIPPED
 
 
 def spreader(
@@ -79,8 +80,12 @@ def spreader(
 
 def _without_secrets(host: Host, tree: sync.Tree) -> sync.Tree:
     found = {e.path for e in tree.entries if e.kind != FOLDER and has_secret_name(e.path)}
+    small = [e.path for e in tree.entries if e.kind == FILE and is_searched(e.path, e.size)]
+    found.update(
+        host.as_login.ask(find_logins, entry("found", list[str]), base=tree.base, paths=small)
+    )
     if found:
         names = ", ".join(sorted(found))
-        host.warn(f"left out, as files of passwords: {names}", "`--no-ignore` sends them.")
+        host.warn(f"left out, as files of {SECRET}: {names}", "`--no-ignore` sends them.")
     entries = [e._replace(kind=SKIPPED) if e.path in found else e for e in tree.entries]
     return tree._replace(entries=entries)
