@@ -108,7 +108,7 @@ def verify(
 ) -> Report:
     """Check whether the nodes are ready."""
     options = {"limit": limit, "extra_vars": extra_vars}
-    with _arguments("verify", [inventory], options) as args, Session(args, "verify") as session:
+    with _arguments("verify", [inventory], options) as args, Session(args) as session:
         return verifying.verify(
             session.open_run(),
             quick=quick,

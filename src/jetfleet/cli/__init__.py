@@ -1,6 +1,6 @@
-"""The `jetfleet` command. Each subcommand is a module with `configure` and `run`.
+"""The `jetfleet` command. Each subcommand is a module with a function `run`.
 
-Start-up is most of a short run, so only the chosen command is imported, and it imports late.
+Start-up is most of a short run, so only the chosen command is imported, once its options are read.
 """
 
 from __future__ import annotations
@@ -95,13 +95,13 @@ def _overview() -> argparse.ArgumentParser:
 
 def parse(ours: list[str], theirs: list[str]) -> argparse.Namespace:
     """Read the words before and after `--`. The result's `run` is the command's function."""
+    from jetfleet.cli.options import configure
     from jetfleet.errors import InputError, suggest
 
     name = ours[0]
     if name not in COMMANDS:
         hint = suggest(name, COMMANDS, f"The commands are: {', '.join(COMMANDS)}.")
         raise InputError(f"'{name}' is not a command", hint=hint)
-    module = importlib.import_module(f"jetfleet.cli.{name}")
     parser = _Parser(
         prog=f"jetfleet {name}",
         description=f"{COMMANDS[name][0].upper()}{COMMANDS[name][1:]}.",
@@ -109,7 +109,7 @@ def parse(ours: list[str], theirs: list[str]) -> argparse.Namespace:
         # An abbreviation that works today would break when an option is added.
         allow_abbrev=False,
     )
-    module.configure(parser)
+    configure(name, parser)
     takes_words = parser.get_default("words") is not None
     has_subcommands = any(action.nargs == argparse.PARSER for action in parser._actions)
     read = parser.parse_known_args if has_subcommands else parser.parse_known_intermixed_args
@@ -118,10 +118,10 @@ def parse(ours: list[str], theirs: list[str]) -> argparse.Namespace:
         parser.error(f"put `--` before the command: jetfleet {name} INVENTORY -- COMMAND")
     if strays or (theirs and not takes_words):
         parser.error(f"unrecognized arguments: {(strays or theirs)[0].partition('=')[0]}")
-    args.words = theirs
+    args.command, args.words = name, theirs
     if "inventory" in args:
         from jetfleet.cli.default_inventory import fill_in
 
         fill_in(args, parser)
-    args.run = module.run
+    args.run = importlib.import_module(f"jetfleet.cli.{name}").run
     return args

@@ -3,59 +3,23 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from jetfleet.cli.options import (
-    add_dry_run_options,
-    add_fleet_options,
-    add_relay_option,
-    add_yes_option,
-)
-
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from jetfleet.cli.session import Session
-    from jetfleet.engine.run import Run
-    from jetfleet.project.model import Play
-
-
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "example:\n  jetfleet apply inventories/lab.yaml --check --diff"
-    add_fleet_options(parser)
-    add = parser.add_argument
-    add(
-        "playbook",
-        metavar="PLAYBOOK",
-        nargs="?",
-        help="default: playbooks/site.yaml of the inventory's project, else the bundled one",
-    )
-    add_dry_run_options(parser)
-    add("-t", "--tags", metavar="T", action="append", default=[], help="only tasks with these tags")
-    add("--skip-tags", metavar="T", action="append", default=[], help="leave out these tags")
-    add_yes_option(parser, "go past the prompts of `pause` without asking")
-    add_relay_option(parser)
-    add(
-        "--force",
-        action="store_true",
-        help="disturb running jobs, and take nodes of other clusters",
-    )
-    add("--syntax-check", action="store_true", help="check the files, and connect to nothing")
-    add("--list-tasks", action="store_true", help="list the tasks, and connect to nothing")
+from jetfleet.cli.session import Session
+from jetfleet.engine.flush import flush_nodes
+from jetfleet.engine.play import run_plays, selected_steps
+from jetfleet.engine.precheck import precheck
+from jetfleet.engine.run import Run
+from jetfleet.project.layout import Project, is_bundled
+from jetfleet.project.model import Play
+from jetfleet.project.playbook import load_playbook
+from jetfleet.project.tags import TagSelection
+from jetfleet.report.text import Span, count
 
 
 def run(args: argparse.Namespace) -> int:
-    from jetfleet.cli.session import Session
-    from jetfleet.engine.flush import flush_nodes
-    from jetfleet.engine.play import run_plays
-    from jetfleet.engine.precheck import precheck
-    from jetfleet.project.layout import Project, is_bundled
-    from jetfleet.project.playbook import load_playbook
-    from jetfleet.project.tags import TagSelection
-    from jetfleet.report.text import Span
-
-    with Session(args, "apply") as session:
+    with Session(args) as session:
         project = Project.holding(session.inventory.path)
         path = Path(args.playbook) if args.playbook else project.default_playbook()
         plays = load_playbook(path, project, session.findings, session.config)
@@ -73,11 +37,11 @@ def run(args: argparse.Namespace) -> int:
 
         def work() -> None:
             run_plays(fleet, plays)
-            if any(session.recap.counts(host)["changed"] for host in session.recap.by_host):
+            if session.recap.has_changes:
                 flush_nodes(fleet)
 
         session.work_in_tasks(work)
-        session.write(session.recap.lines(check=args.check, interrupted=session.interrupted))
+        session.write_recap()
         if session.log:
             session.stdout.write([[Span(f"Log: {session.log.path}", "dim")]])
         # Last, so that exit code 0 is not taken for a working cluster.
@@ -90,9 +54,6 @@ def _split(options: Sequence[str]) -> tuple[str, ...]:
 
 
 def _describe(session: Session, fleet: Run, plays: Sequence[Play], *, with_tasks: bool) -> int:
-    from jetfleet.engine.play import selected_steps
-    from jetfleet.report.text import Span, count
-
     session.show_warnings()
     tasks = []
     for play in plays:

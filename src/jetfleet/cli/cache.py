@@ -4,57 +4,24 @@ from __future__ import annotations
 
 import argparse
 import sys
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from jetfleet.fleet.artifacts.cache import Cache
-    from jetfleet.fleet.artifacts.cache_admin import Entry
-    from jetfleet.fleet.artifacts.source import Source
-
-_STALE_DAYS = 30
-
-
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = (
-        "examples:\n  jetfleet cache list\n"
-        "  jetfleet cache add ~/Downloads/torch-1.11.0-cp38-cp38-linux_aarch64.whl\n"
-        "  jetfleet cache prune --check"
-    )
-    actions = parser.add_subparsers(dest="action", required=True, metavar="list | add | prune")
-
-    def action(name: str, summary: str, example: str) -> argparse.ArgumentParser:
-        made = actions.add_parser(
-            name,
-            help=summary,
-            description=f"{summary.capitalize()}.",
-            epilog=f"example: jetfleet cache {name} {example}",
-            allow_abbrev=False,
-        )
-        made.add_argument("--json", action="store_true", help="print one JSON document")
-        return made
-
-    action("list", "show the builds, downloads and packages that are kept", "--json")
-    add = action("add", "keep files, to be used in place of downloads", "wheels/").add_argument
-    add("sources", metavar="SOURCE", nargs="+", help="a file, a folder of files, or a URL")
-    add("--name", help="the name to keep one file under, where jetfleet asks for another")
-    add("--for", metavar="URL", dest="address", help="use one file in place of this address")
-    prune = action("prune", "remove what has not been used and can be fetched again", "'ucx-*'")
-    add = prune.add_argument
-    add("names", metavar="NAME", nargs="*", help="remove these instead: a name, pattern or hash")
-    add("--older-than", metavar="DAYS", type=_days, help=f"default: {_STALE_DAYS}")
-    add("--all", action="store_true", help="remove everything, builds and added files too")
-    add("-C", "--check", action="store_true", help="show what would go, and remove nothing")
+from jetfleet.cli.failures import print_document
+from jetfleet.cli.options.controller import STALE_DAYS
+from jetfleet.errors import InputError, InputErrors, JetfleetError
+from jetfleet.fleet.artifacts import cache_admin
+from jetfleet.fleet.artifacts.cache import Cache, disk_errors_explained
+from jetfleet.fleet.artifacts.cache_admin import Entry
+from jetfleet.fleet.artifacts.fetcher import Fetcher
+from jetfleet.fleet.artifacts.source import Source
+from jetfleet.fleet.pytorch.catalogue import with_known_details
+from jetfleet.report.cache import entry_document, entry_lines, total
+from jetfleet.report.output import open_screen
+from jetfleet.report.text import Span, printable
 
 
 def run(args: argparse.Namespace) -> int:
-    from jetfleet.cli.failures import print_document
-    from jetfleet.errors import InputError, InputErrors, JetfleetError
-    from jetfleet.fleet.artifacts.cache import Cache, disk_errors_explained
-    from jetfleet.report.cache import entry_document, entry_lines
-    from jetfleet.report.output import open_screen
-    from jetfleet.report.text import Span
-
     try:
         with disk_errors_explained():
             cache = Cache()
@@ -74,21 +41,11 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _list(cache: Cache, _: argparse.Namespace) -> tuple[list[Entry], str]:
-    from jetfleet.fleet.artifacts import cache_admin
-    from jetfleet.report.cache import total
-
     entries = cache_admin.entries(cache)
     return entries, f"{total(entries) if entries else 'Nothing'} in {cache.root}"
 
 
 def _add(cache: Cache, args: argparse.Namespace) -> tuple[list[Entry], str]:
-    from dataclasses import replace
-
-    from jetfleet.errors import InputError
-    from jetfleet.fleet.artifacts import cache_admin
-    from jetfleet.fleet.artifacts.fetcher import Fetcher
-    from jetfleet.report.cache import total
-
     sources = [source for text in args.sources for source in _sources_in(text)]
     for option, value in (("--name", args.name), ("--for", args.address)):
         if value is not None and len(sources) > 1:
@@ -109,13 +66,9 @@ def _add(cache: Cache, args: argparse.Namespace) -> tuple[list[Entry], str]:
 
 
 def _prune(cache: Cache, args: argparse.Namespace) -> tuple[list[Entry], str]:
-    from jetfleet.errors import InputError
-    from jetfleet.fleet.artifacts import cache_admin
-    from jetfleet.report.cache import total
-
     if bool(args.names) + args.all + (args.older_than is not None) > 1:
         raise InputError("give only one of NAME, --older-than and --all")
-    days = _STALE_DAYS if args.older_than is None else args.older_than
+    days = STALE_DAYS if args.older_than is None else args.older_than
     if args.names:
         chosen = cache_admin.called(cache, args.names)
     else:
@@ -132,10 +85,6 @@ def _prune(cache: Cache, args: argparse.Namespace) -> tuple[list[Entry], str]:
 
 
 def _sources_in(text: str) -> list[Source]:
-    from jetfleet.errors import InputError
-    from jetfleet.fleet.artifacts.source import Source
-    from jetfleet.fleet.pytorch.catalogue import with_known_details
-
     if text and "://" not in text and Path(text).is_dir():
         files = [path for path in sorted(Path(text).glob("[!.]*")) if path.is_file()]
         if not files:
@@ -157,16 +106,8 @@ class _Shell:
         return Path(name)
 
     def progress(self, text: str, done: int = 0, total: int = 0) -> None:
-        from jetfleet.report.text import printable
-
         if not done:
             print(printable(text), file=sys.stderr)
 
     def raise_if_interrupted(self) -> None:
         """Ctrl-C raises by itself in the main thread."""
-
-
-def _days(text: str) -> int:
-    if not text.isdecimal() or len(text) > 6:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number of days")
-    return int(text)

@@ -4,21 +4,18 @@ from __future__ import annotations
 
 import argparse
 import json
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from jetfleet.cli.job_session import JobSession
-    from jetfleet.engine.runner import HostRunner
-    from jetfleet.fleet.launch.placement import Placement
-    from jetfleet.fleet.launch.request import JobRequest
+from jetfleet.cli.job_session import JobSession
+from jetfleet.engine.runner import HostRunner
+from jetfleet.errors import InputError, JetfleetError
+from jetfleet.events import Warned
+from jetfleet.fleet.launch import debugging
+from jetfleet.fleet.launch.placement import Placement
+from jetfleet.fleet.launch.request import JobRequest
+from jetfleet.report.text import Span
 
 # The tunnel needs this process, a held rank prints nothing, and ranks count within a part.
 _EXCLUDED_OPTIONS = ("detach", "stall_timeout", "file")
-
-
-def add_debug_option(parser: argparse._ActionsContainer) -> None:
-    text = "hold this rank until a debugger attaches, as from VS Code"
-    parser.add_argument("--debug", metavar="RANK", type=_rank, help=text)
 
 
 def debugging_variables(
@@ -31,11 +28,6 @@ def debugging_variables(
     """Open the tunnel for `--debug`, and return the job's variables. None if its node failed."""
     if args.debug is None:
         return {}
-    from jetfleet.errors import InputError, JetfleetError
-    from jetfleet.events import Warned
-    from jetfleet.fleet.launch import debugging
-    from jetfleet.report.text import Span
-
     for option in filter(vars(args).get, _EXCLUDED_OPTIONS):
         raise InputError(f"--debug does not go with --{option.replace('_', '-')}")
 
@@ -54,9 +46,3 @@ def debugging_variables(
     address = Span(f"localhost:{debuggee.local_port}", "bold")
     session.say([[Span(lead), address, Span(advice)], [Span(f"  {entry}", "cyan")]])
     return debuggee.variables
-
-
-def _rank(text: str) -> int:
-    if not text.isdecimal() or len(text) > 9:
-        raise argparse.ArgumentTypeError(f"'{text}' is not the number of a rank")
-    return int(text)

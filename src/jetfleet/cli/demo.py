@@ -3,24 +3,18 @@
 from __future__ import annotations
 
 import argparse
+import json
+import subprocess
 import sys
 
 from jetfleet.errors import JetfleetError
+from jetfleet.sim import lab
+from jetfleet.sim.boards import DEFAULT_BOARD
 
 _NODES = 3
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "example:\n  jetfleet demo --keep"
-    parser.add_argument(
-        "--keep", action="store_true", help="leave the fleet up; `jetfleet sim down` removes it"
-    )
-
-
 def run(args: argparse.Namespace) -> int:
-    from jetfleet.sim import lab
-    from jetfleet.sim.boards import DEFAULT_BOARD
-
     _announce(f"Starting {_NODES} nodes that pose as Orin Nanos. SSH and PyTorch are real.")
     with lab.running(_NODES, DEFAULT_BOARD, keep=args.keep) as started:
         print(started.describe())
@@ -32,9 +26,6 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _apply_twice(inventory: str) -> int:
-    import json
-    import subprocess
-
     apply = [sys.executable, "-m", "jetfleet", "apply", inventory]
     _announce(f"jetfleet apply {inventory}")
     if code := subprocess.call(apply):

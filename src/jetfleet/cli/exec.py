@@ -3,42 +3,29 @@
 from __future__ import annotations
 
 import argparse
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any
 
-from jetfleet.cli.options import add_dry_run_options, add_fleet_options, seconds
-
-if TYPE_CHECKING:
-    from jetfleet.cli.session import Session
-    from jetfleet.engine.host import Host
-    from jetfleet.engine.run import Run
-    from jetfleet.events import HostFinished
-
-
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "jetfleet exec INVENTORY [OPTIONS] (-- COMMAND... | -m TASK [-a ARGS])"
-    parser.epilog = (
-        "A COMMAND of one word is a shell line; several words arrive unchanged.\n\nexamples:\n"
-        "  jetfleet exec inventories/lab.yaml -- uname -r\n"
-        "  jetfleet exec inventories/lab.yaml --become -- 'dmesg | tail -n 3'\n"
-        "  jetfleet exec inventories/lab.yaml --become -m apt -a name=htop"
-    )
-    parser.set_defaults(words=[])
-    add_fleet_options(parser)
-    parser.add_argument("-b", "--become", action="store_true", help="run as root, through sudo")
-    parser.add_argument("--timeout", metavar="S", type=seconds, help="end it after S seconds")
-    group = parser.add_argument_group("running a task instead")
-    add = group.add_argument
-    add(
-        "-m", "--module-name", metavar="TASK", dest="task", help="any task that a playbook can name"
-    )
-    add("-a", "--args", default="", help="its arguments: key=value words, or a {mapping}")
-    add_dry_run_options(group)
+from jetfleet.cli.session import Session
+from jetfleet.engine.host import Host
+from jetfleet.engine.login import is_rootless, read_variable, user_to_become
+from jetfleet.engine.run import Run
+from jetfleet.engine.runner import HostRunner
+from jetfleet.errors import InputError
+from jetfleet.events import HostFinished
+from jetfleet.fleet.common.command import run_command
+from jetfleet.fleet.common.extra_vars import refuse_unread_extra_vars
+from jetfleet.masking import SECRETS
+from jetfleet.node.lib.arguments import to_bool
+from jetfleet.node.lib.words import split_assignments
+from jetfleet.project.layout import Project
+from jetfleet.report.command_output import CommandOutput
+from jetfleet.report.recap import problem_document
+from jetfleet.report.text import Span
+from jetfleet.templating.scope import Scope
 
 
 def run(args: argparse.Namespace) -> int:
-    from jetfleet.errors import InputError
-    from jetfleet.node.lib.words import split_assignments
-
     if args.task and args.words:
         raise InputError("give either a command or -m TASK, not both")
     if args.task:
@@ -53,12 +40,11 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _run_task(args: argparse.Namespace) -> int:
-    from jetfleet.cli.session import Session
+    # Imported here, because a plain command needs no play engine.
     from jetfleet.engine.adhoc import named_task
     from jetfleet.engine.play import run_plays
-    from jetfleet.project.layout import Project
 
-    with Session(args, "exec") as session:
+    with Session(args) as session:
         project = Project.holding(session.inventory.path)
         play = named_task(args.task, args.args, project, session.findings, timeout=args.timeout)
         fleet = _open_run(session, args)
@@ -70,18 +56,7 @@ def _run_task(args: argparse.Namespace) -> int:
 
 
 def _run_command(args: argparse.Namespace) -> int:
-    from dataclasses import replace
-
-    from jetfleet.cli.session import Session
-    from jetfleet.engine.login import is_rootless, user_to_become
-    from jetfleet.engine.runner import HostRunner
-    from jetfleet.fleet.common.command import run_command
-    from jetfleet.fleet.common.extra_vars import refuse_unread_extra_vars
-    from jetfleet.masking import SECRETS
-    from jetfleet.report.command_output import CommandOutput
-    from jetfleet.report.text import Span
-
-    with Session(args, "exec") as session:
+    with Session(args) as session:
         fleet = _open_run(session, args)
         # Such as the value in `TOKEN=... ./upload.sh`.
         SECRETS.learn(args.words)
@@ -108,18 +83,12 @@ def _run_command(args: argparse.Namespace) -> int:
 
 def _open_run(session: Session, args: argparse.Namespace) -> Run:
     """Open the run under ansible.cfg's `become` and `become_user`. `--become` outranks it."""
-    from jetfleet.engine.login import read_variable
-    from jetfleet.node.lib.arguments import to_bool
-    from jetfleet.templating.scope import Scope
-
     configured = Scope(session.config.keywords("become"))
     become = args.become or bool(read_variable(configured, ("become",), to_bool))
     return session.open_run(become=become, become_user=session.config.text("become_user"))
 
 
 def _document(finished: list[HostFinished], with_result: bool = False) -> dict[str, Any]:
-    from jetfleet.report.recap import problem_document
-
     result = finished[0].result if finished else {}
     return {
         "status": finished[0].status.value if finished else "interrupted",

@@ -3,35 +3,18 @@
 from __future__ import annotations
 
 import argparse
-from pathlib import Path
 
-from jetfleet.cli.options import add_fleet_options
-
-
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = (
-        "examples:\n  jetfleet facts inventories/lab.yaml\n"
-        "  jetfleet facts inventories/lab.yaml -l orin01 --record boards"
-    )
-    add_fleet_options(parser)
-    parser.add_argument(
-        "--record",
-        metavar="DIR",
-        type=Path,
-        help="save the files that were read in DIR/NODE, without addresses or serial numbers",
-    )
+from jetfleet.cli.session import Session
+from jetfleet.engine.runner import HostRunner
+from jetfleet.fleet.facts.read import read_facts
+from jetfleet.fleet.facts.recording import folders_for
+from jetfleet.report.command_output import failure_lines
+from jetfleet.report.facts import facts_lines, recorded_lines
+from jetfleet.report.recap import problem_document
 
 
 def run(args: argparse.Namespace) -> int:
-    from jetfleet.cli.session import Session
-    from jetfleet.engine.runner import HostRunner
-    from jetfleet.fleet.facts.read import read_facts
-    from jetfleet.fleet.facts.recording import folders_for
-    from jetfleet.report.command_output import failure_lines
-    from jetfleet.report.facts import facts_lines, recorded_lines
-    from jetfleet.report.recap import problem_document
-
-    with Session(args, "facts") as session:
+    with Session(args) as session:
         runner = HostRunner(session.open_run())
         folders = folders_for(args.record, runner.names) if args.record else {}
         session.work(

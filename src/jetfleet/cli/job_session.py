@@ -13,10 +13,10 @@ from jetfleet.engine.runner import HostRunner
 from jetfleet.errors import InputError
 from jetfleet.events import HostFinished, Status
 from jetfleet.fleet.launch.documents import job_document
+from jetfleet.fleet.launch.find import job_named
 from jetfleet.fleet.launch.job import Job, State
 from jetfleet.node.launch.folder import JobName
 from jetfleet.report.jobs import JobView, state_lines
-from jetfleet.report.recap import problem_document
 from jetfleet.report.text import Line, Span
 from jetfleet.report.usage import usage_lines
 
@@ -24,8 +24,8 @@ T = TypeVar("T")
 
 
 class JobSession(Session):
-    def __init__(self, args: argparse.Namespace, command: str) -> None:
-        super().__init__(args, command)
+    def __init__(self, args: argparse.Namespace) -> None:
+        super().__init__(args)
         self.job: Job | None = None
         self.view = JobView(self.stdout, self.stderr)
 
@@ -40,6 +40,18 @@ class JobSession(Session):
                 self.view.flush()
 
         return self.work(shown, self.view)
+
+    def with_job(self, action: Callable[[HostRunner, Job], T]) -> T | None:
+        """Find the job that the command names, and call `action` if a node has told of it."""
+        name = self._args.name
+        # `@` and the start of an id choose an earlier job of that name.
+        job_name(re.sub(r"@[0-9a-f]{4,16}$", "", name))
+
+        def found(runner: HostRunner) -> T | None:
+            self.job = job_named(runner, name)
+            return action(runner, self.job) if self.job else None
+
+        return self.with_runner(found)
 
     def say(self, lines: Iterable[Line]) -> None:
         self.stdout.pin([])
@@ -58,9 +70,9 @@ class JobSession(Session):
         self.say([Span("  "), Span(command, "bold")] for command in commands)
 
     def fail_unless_done(self, job: Job) -> None:
-        """Fail a command that waited for the job unless it is done. A stopped job is not.
+        """Fail a command that waited for a job, if that was stopped or its end is unknown.
 
-        Nor has one whose end on some node is unknown, unless `-l` left that node out.
+        An unknown end is accepted under `-l`, which may have left the node out.
         """
         if job.state is State.STOPPED:
             self.recap(HostFinished(next(iter(job.by_host)), job.name, Status.FAILED))
@@ -68,21 +80,9 @@ class JobSession(Session):
             self.recap(HostFinished(next(iter(job.by_host)), job.name, Status.UNREACHABLE))
 
     def conclude(self, **fields: Any) -> int:
-        errors = {
-            each.host: problem_document(each.problem)
-            for finished in self.recap.by_host.values()
-            for each in finished
-            if each.problem
-        }
-        if self._command != "jobs":
+        if self._args.command != "jobs":
             fields["job"] = job_document(self.job) if self.job else None
-        return self.finish(lambda: {**fields, "node_errors": errors})
-
-
-def job_reference(text: str) -> str:
-    """Check the name of an existing job, which may be followed by `@` and the start of its id."""
-    job_name(re.sub(r"@[0-9a-f]{4,16}$", "", text))
-    return text
+        return self.finish(lambda: {**fields, "node_errors": self.recap.errors()})
 
 
 def job_name(text: str) -> str:

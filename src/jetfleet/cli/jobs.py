@@ -3,36 +3,23 @@
 from __future__ import annotations
 
 import argparse
-import re
+from functools import partial
 
-from jetfleet.cli.options import add_fleet_options
-
-
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = (
-        "examples:\n  jetfleet jobs inventories/lab.yaml\n"
-        "  jetfleet jobs inventories/lab.yaml --prune --older-than 30"
-    )
-    add_fleet_options(parser)
-    add = parser.add_argument_group("pruning").add_argument
-    add("--prune", action="store_true", help="remove the records and logs of ended jobs")
-    add("--older-than", metavar="DAYS", type=_days, help="only those that ended that long ago")
-    add("-C", "--check", action="store_true", help="list them, and remove nothing")
+from jetfleet.cli.job_session import JobSession
+from jetfleet.errors import InputError
+from jetfleet.fleet.launch.documents import job_document
+from jetfleet.fleet.launch.find import all_jobs
+from jetfleet.fleet.launch.prune import Pruned, prune
+from jetfleet.report.jobs import jobs_lines
+from jetfleet.report.text import Span, count
 
 
 def run(args: argparse.Namespace) -> int:
-    from jetfleet.cli.job_session import JobSession
-    from jetfleet.errors import InputError
-    from jetfleet.fleet.launch.documents import job_document
-    from jetfleet.fleet.launch.find import all_jobs
-    from jetfleet.report.jobs import jobs_lines
-    from jetfleet.report.text import Span
-
     if args.prune:
         return _prune(args)
     if args.check or args.older_than is not None:
         raise InputError(f"{'--check' if args.check else '--older-than'} goes with --prune")
-    with JobSession(args, "jobs") as session:
+    with JobSession(args) as session:
         jobs = session.with_runner(all_jobs) or []
         if jobs:
             session.write(jobs_lines(jobs))
@@ -42,15 +29,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _prune(args: argparse.Namespace) -> int:
-    from functools import partial
-
-    from jetfleet.cli.job_session import JobSession
-    from jetfleet.fleet.launch.documents import job_document
-    from jetfleet.fleet.launch.prune import Pruned, prune
-    from jetfleet.report.jobs import jobs_lines
-    from jetfleet.report.text import Span, count
-
-    with JobSession(args, "jobs") as session:
+    with JobSession(args) as session:
         pruned = session.with_runner(partial(prune, days=args.older_than or 0, check=args.check))
         if pruned:
             session.write(jobs_lines(pruned.removed) if pruned.removed else [])
@@ -67,9 +46,3 @@ def _prune(args: argparse.Namespace) -> int:
             removed=list(map(job_document, pruned.removed)),
             check=args.check,
         )
-
-
-def _days(text: str) -> float:
-    if not re.fullmatch(r"[0-9]{1,6}(\.[0-9]+)?", text):
-        raise argparse.ArgumentTypeError(f"'{text}' is not a number of days")
-    return float(text)

@@ -46,10 +46,9 @@ T = TypeVar("T")
 
 
 class Session(contextlib.ExitStack):
-    def __init__(self, args: argparse.Namespace, command: str) -> None:
+    def __init__(self, args: argparse.Namespace) -> None:
         super().__init__()
         self._args = args
-        self._command = command
         self.events = EventBus()
         self.recap = Recap()
         self.log: RunLog | None = None
@@ -101,9 +100,9 @@ class Session(contextlib.ExitStack):
             lock=lock,
             apt_downloads=_apt_downloads,
         )
-        if self._command != "apply":
+        if self._args.command != "apply":
             # `apply` does so once it knows the variables of the playbook's own roles.
-            check_variables(run, refuse=self._command not in _HARMLESS_COMMANDS)
+            check_variables(run, refuse=self._args.command not in _HARMLESS_COMMANDS)
         if args.user:
             warn_of_overruled_user(run)
         return self.enter_context(run)
@@ -111,7 +110,7 @@ class Session(contextlib.ExitStack):
     def show_warnings(self) -> None:
         for problem in self.findings.warnings:
             warned = Warned(problem)
-            self.stderr.write(warning_lines(warned.problem))
+            self.stderr.write(warning_lines(problem))
             # Not to every listener: the command's own view would show it again.
             self.recap(warned)
             if self.log:
@@ -123,7 +122,7 @@ class Session(contextlib.ExitStack):
         Return the action's result, or None if Ctrl-C ended it. That also sets `interrupted`.
         """
         try:
-            self.log = RunLog(self._command)
+            self.log = RunLog(self._args.command)
             self.events.subscribe(self.log)
         except OSError as error:
             hint = "Set JETFLEET_STATE_DIR to a folder that you can write to."
@@ -140,10 +139,10 @@ class Session(contextlib.ExitStack):
             self._prompter.close()
             self.stdout.close()
 
-    def work_in_tasks(self, action: Callable[[], object], *, verbose: bool = False) -> None:
+    def work_in_tasks(self, action: Callable[[], T], *, verbose: bool = False) -> T | None:
         """Call `work`, and show each task with its changes as `apply` does."""
         verbose = verbose or self._args.verbose > 0
-        self.work(action, self.stdout.follow, Transcript(self.stdout.write, verbose=verbose))
+        return self.work(action, self.stdout.follow, Transcript(self.stdout.write, verbose=verbose))
 
     def write(self, lines: Iterable[Line], screen: Screen | None = None) -> None:
         """Show lines on `screen` or stdout, and add them to the log."""
@@ -152,9 +151,13 @@ class Session(contextlib.ExitStack):
         if self.log:
             self.log.write(kept)
 
-    def finish(self, fields: Callable[[], dict[str, Any]]) -> int:
-        """Return the exit code. Under --json, first print the document with these fields."""
-        exit_code = ExitCode.INTERRUPTED if self.interrupted else self.recap.exit_code
+    def write_recap(self) -> None:
+        self.write(self.recap.lines(check=self._args.check, interrupted=self.interrupted))
+
+    def finish(self, fields: Callable[[], dict[str, Any]], exit_code: int | None = None) -> int:
+        """Return `exit_code`, or else the recap's. Under --json, first print these fields."""
+        if exit_code is None:
+            exit_code = ExitCode.INTERRUPTED if self.interrupted else self.recap.exit_code
         broken = self.stdout.broken
         if exit_code == ExitCode.OK and broken and not isinstance(broken, BrokenPipeError):
             exit_code = ExitCode.FAILED

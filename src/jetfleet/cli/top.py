@@ -7,42 +7,27 @@ import contextlib
 import math
 import os
 import sys
-from typing import TYPE_CHECKING
 
-from jetfleet.cli.options import add_fleet_options, seconds
+from jetfleet.cli.failures import print_document
+from jetfleet.cli.session import Session
+from jetfleet.engine.runner import HostRunner
+from jetfleet.errors import ExitCode, InputError
+from jetfleet.events import HostFinished, exit_code_for
+from jetfleet.fleet.top.monitor import keep_sampling, sample_once
+from jetfleet.fleet.top.sample import Reading
+from jetfleet.report.command_output import failure_lines
+from jetfleet.report.prompt import TerminalPrompter
+from jetfleet.report.samples import SampleFile, reading_document
+from jetfleet.report.top import TopView
+from jetfleet.report.watching import Watcher, open_watcher
 
-if TYPE_CHECKING:
-    from jetfleet.cli.session import Session
-    from jetfleet.fleet.top.sample import Reading
-
-_SHORTEST_INTERVAL = 0.1
 _STDOUT = "-"
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = (
-        "It needs no root and leaves nothing on the nodes. Press q to quit.\n\nexamples:\n"
-        "  jetfleet top inventories/lab.yaml\n"
-        "  jetfleet top inventories/lab.yaml --interval 5 --csv training.csv"
-    )
-    add_fleet_options(parser)
-    add = parser.add_argument
-    add("--once", action="store_true", help="take one sample and end; --json implies it")
-    add("--csv", metavar="FILE", help="also add every sample to this file; - is stdout")
-    add("--interval", metavar="S", type=_interval, default=1.0, help="between samples (default 1)")
-
-
 def run(args: argparse.Namespace) -> int:
-    from jetfleet.cli.failures import print_document
-    from jetfleet.cli.session import Session
-    from jetfleet.errors import ExitCode, InputError
-    from jetfleet.events import HostFinished, exit_code_for
-    from jetfleet.report.command_output import failure_lines
-    from jetfleet.report.samples import reading_document
-
     if args.json and args.csv == _STDOUT:
         raise InputError("--json and `--csv -` cannot share stdout", hint="Name a file for --csv.")
-    with Session(args, "top") as session:
+    with Session(args) as session:
         last = _watch(session, args)
         ends = [HostFinished(r.host, "top", r.status, problem=r.problem) for r in last]
         session.stderr.write(failure_lines(ends))
@@ -55,13 +40,6 @@ def run(args: argparse.Namespace) -> int:
 
 def _watch(session: Session, args: argparse.Namespace) -> list[Reading]:
     """Show the samples until the user quits, and return each node's last reading."""
-    from jetfleet.engine.runner import HostRunner
-    from jetfleet.fleet.top.monitor import keep_sampling, sample_once
-    from jetfleet.report.prompt import TerminalPrompter
-    from jetfleet.report.samples import SampleFile
-    from jetfleet.report.top import TopView
-    from jetfleet.report.watching import Watcher, open_watcher
-
     is_once, has_table = args.once or args.json, args.csv != _STDOUT
     fleet = session.open_run()
     session.show_warnings()
@@ -91,9 +69,3 @@ def _watch(session: Session, args: argparse.Namespace) -> list[Reading]:
     if has_table:
         session.write(view.summary())
     return view.latest
-
-
-def _interval(text: str) -> float:
-    if not _SHORTEST_INTERVAL <= (value := seconds(text)) <= 86400:
-        raise argparse.ArgumentTypeError(f"give {_SHORTEST_INTERVAL} to 86400 seconds")
-    return value

@@ -43,6 +43,14 @@ class Recap:
     def exit_code(self) -> ExitCode:
         return exit_code_for({each.status for each in self._all})
 
+    @property
+    def has_changes(self) -> bool:
+        return any(map(_changed, self._all))
+
+    def errors(self) -> dict[str, dict[str, Any] | None]:
+        """Return each host's last problem as JSON. A host that had none is left out."""
+        return {each.host: problem_document(each.problem) for each in self._all if each.problem}
+
     def counts(self, host: str) -> dict[str, int]:
         """Return the host's tasks by status. As in Ansible, `ok` includes changed and ignored."""
         counts = Counter(each.status for each in self.by_host[host] for _ in range(each.weight))

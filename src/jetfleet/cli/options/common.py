@@ -1,9 +1,10 @@
-"""The options of every command that reads an inventory or reaches nodes."""
+"""The options that several commands share."""
 
 from __future__ import annotations
 
 import argparse
 import math
+from collections.abc import Callable
 
 
 def add_inventory_options(parser: argparse.ArgumentParser) -> None:
@@ -45,7 +46,8 @@ def add_inventory_options(parser: argparse.ArgumentParser) -> None:
 def add_fleet_options(parser: argparse.ArgumentParser) -> None:
     add_inventory_options(parser)
     add = parser.add_argument
-    add("-f", "--forks", metavar="N", type=_count, default=64, help="nodes at once (default 64)")
+    count = whole_number("a whole number above 0", lowest=1)
+    add("-f", "--forks", metavar="N", type=count, default=64, help="nodes at once (default 64)")
     add("-v", "--verbose", action="count", default=0, help="show every change and result")
     add = parser.add_argument_group("logging in").add_argument
     add("-u", "--user", help="the user, where the inventory names none")
@@ -80,7 +82,12 @@ def seconds(text: str) -> float:
     return value
 
 
-def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above 0")
-    return int(text)
+def whole_number(what: str, lowest: int = 0) -> Callable[[str], int]:
+    """Return an option type for a whole number. Its error says that the text is not `what`."""
+
+    def parse(text: str) -> int:
+        if not text.isdecimal() or len(text) > 9 or int(text) < lowest:
+            raise argparse.ArgumentTypeError(f"'{text}' is not {what}")
+        return int(text)
+
+    return parse
