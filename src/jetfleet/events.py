@@ -100,6 +100,8 @@ class HostFinished:
     seconds: float = 0.0
     # How many tasks it counts as: none for `meta`, and one for each item of an include.
     weight: int = 1
+    # Whether the task comes from one of jetfleet's own roles or playbooks.
+    is_bundled: bool = False
 
 
 @dataclass(frozen=True)

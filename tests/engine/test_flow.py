@@ -367,13 +367,23 @@ def test_cacheable_is_an_option_and_no_variable(stage):
 
 
 def test_a_projects_role_and_site_replace_the_bundled_ones(stage):
-    for role in ("swap", "cuda", "hostfile", "power", "rendezvous"):
+    for role in ("swap", "cuda", "hostfile", "power", "rendezvous", "pytorch", "openmpi"):
         stage.write(f"roles/{role}/tasks/main.yaml", f"- debug: {{msg: our {role}}}")
     stage.write("inventories/lab.yaml", (stage.folder / "hosts.yaml").read_text())
     only_swap = ("--tags", "swap", "--skip-tags", "jetpack")
     assert stage.jetfleet("apply", "inventories/lab.yaml", *only_swap).notes() == ["our swap"]
+    stage.write("roles/swap/tasks/main.yaml", "- import_role: {name: cuda, tasks_from: check}")
+    assert "cuda has no tasks/check" in stage.jetfleet("apply", "inventories/lab.yaml").output
     stage.write("playbooks/site.yaml", "- {hosts: a, gather_facts: no, tasks: [debug: msg=site]}")
     assert stage.jetfleet("apply", "inventories/lab.yaml").notes() == ["site"]
+
+
+def test_only_the_users_own_skipped_tasks_are_shown_without_verbose(stage):
+    tasks = "- import_role: {name: power}\n- {name: Ours, debug: , when: false}"
+    played = stage.tasks(tasks)
+    assert played.json["hosts"]["a"]["skipped"] == len(played.json["hosts"]["a"]["tasks"]) == 2
+    assert "Ours" in played.output and "power mode" not in played.output
+    assert "power mode" in stage.tasks(tasks, "-v").output
 
 
 def test_each_level_of_precedence_beats_the_one_before(stage):

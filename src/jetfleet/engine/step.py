@@ -277,6 +277,7 @@ class StepRun:
         is_users_own = location.line > 0 and not Keywords(self.step, Scope([])).in_bundled_role
         if problem and not problem.location and done.status is Status.FAILED and is_users_own:
             problem = replace(problem, location=location)
+        role = self.step.context.role
         return HostFinished(
             host=name,
             task=title,
@@ -288,6 +289,7 @@ class StepRun:
             problem=problem,
             result=done.registered,
             seconds=seconds,
+            is_bundled=is_bundled(role.path if role else self.play.folder),
         )
 
 

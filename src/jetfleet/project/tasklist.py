@@ -220,9 +220,9 @@ class TaskListReader:
         """Read the role of an `import_role` or an `include_role`."""
         files = {key: str(options[key]) for key in _ROLE_FILES if options.get(key)}
         role = self._library.find(options.get("name"), location, context.role, files)
-        # A project's role that replaces a bundled one need not have that role's early checks.
-        is_early_check = is_bundled(self._folder) and files.get("tasks_from") == "check"
-        if is_early_check and not find_yaml(role.path / "tasks", "check"):
+        # The bundled playbook may get a project's role in place of ours. That needs only `main`.
+        is_optional = is_bundled(self._folder) and not context.role and "tasks_from" in files
+        if is_optional and not find_yaml(role.path / "tasks", files["tasks_from"]):
             return Contents()
         variables = mapping_at(entry, "vars")
         identity = repr((role.path, files, dict(variables)))

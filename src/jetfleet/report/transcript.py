@@ -54,7 +54,8 @@ class Transcript:
             self._finished[event.host] = event
         elif isinstance(event, TaskFinished):
             finished = [self._finished.pop(host) for host in event.hosts if host in self._finished]
-            groups = [[each for each in finished if each.status is status] for status in Status]
+            shown = [each for each in finished if self._verbose or not _is_switched_off(each)]
+            groups = [[each for each in shown if each.status is status] for status in Status]
             self._write([line for group in groups if group for line in self._lines(group)])
 
     def _lines(self, group: Sequence[HostFinished]) -> Iterator[Line]:
@@ -98,6 +99,12 @@ class Transcript:
             yield from _diff_lines(change.diff) if change.diff else ()
         if len(shown) < len(changes):
             yield from paragraph(_INDENT, f"and {len(changes) - len(shown)} more (-v)", "dim")
+
+
+def _is_switched_off(finished: HostFinished) -> bool:
+    """Return whether a bundled task was skipped with nothing to say, as when its role is off."""
+    has_details = finished.notes or finished.warnings or finished.needs_root
+    return finished.is_bundled and finished.status is Status.SKIPPED and not has_details
 
 
 def _diff_lines(diff: FileDiff) -> Iterator[Line]:
