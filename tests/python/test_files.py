@@ -66,6 +66,7 @@ def test_every_bad_line_is_named(tmp_path):
         "-r absent.txt": "there is no",
         "--index_url x": "Did you mean '--index-url'",
         "a --hash=md5:1": "--hash takes sha256",
+        f"a --hash=sha512:{SHA}": "sha512 has 128 hexadecimal digits",
         "git+https://me:pass/word@host/a.git": "need %-encoding",
         "-e .": "has no pyproject.toml or setup.py",
     }

@@ -68,11 +68,42 @@ def test_what_cannot_be_met_says_who_asked(bench, text, message, line):
     assert line or "requirements.txt:1 asks for" in problem.evidence
 
 
-def test_a_hash_chooses_the_file(bench):
-    plain = hashlib.sha256(bench.publish("a-1").read_bytes()).hexdigest()
+@pytest.mark.parametrize("algorithm", ["sha256", "sha384", "sha512"])
+def test_a_hash_chooses_the_file(bench, algorithm):
+    content = bench.publish("a-1").read_bytes()
     bench.publish("a-1", tag="cp310-cp310-linux_aarch64")
-    wheels = bench.packages(f"a==1 --hash=sha256:{plain}").gather(None).wheels
-    assert wheels["a"].artifact.sha256 == plain
+    digest = hashlib.new(algorithm, content).hexdigest()
+    text, wrong = (f"a==1 --hash={algorithm}:{each}" for each in (digest.upper(), digest[::-1]))
+    bench.install(text)
+    assert bench.receipts["a"]["sha256"] == hashlib.sha256(content).hexdigest()
+    assert bench.changes(text, cache="another computer") == {}
+    assert "has one of the hashes" in refusal(bench, wrong).message
+    bench.lock(text)
+    assert bench.changes(text) == {}
+    assert "has none of the hashes" in refusal(bench, wrong).evidence
+    bench.receipts.clear()
+    assert bench.changes(text) == {"a": "1"}
+
+
+@pytest.mark.parametrize("algorithm", ["md5", "sha512"])
+def test_a_hash_after_an_address_is_checked(bench, algorithm):
+    for path in (bench.publish("a-1"), sdist(bench.folder, "b", "1")):
+        digest = hashlib.new(algorithm, path.read_bytes()).hexdigest()
+        assert bench.changes(f"{path.as_uri()}#{algorithm}={digest}") == {path.name[0]: "1"}
+        assert "one of the hashes" in refusal(bench, f"{path}#{algorithm}={digest[::-1]}").message
+
+
+def test_a_missing_folder_of_links_is_passed_over_as_in_pip(bench):
+    bench.publish("a-1")
+    assert bench.changes("--find-links wheels\na") == {"a": "1"}
+    assert "wheels, which --find-links names" in refusal(bench, "-f wheels\nb").evidence
+
+
+def test_pre_releases_are_taken_where_the_file_says_so(bench):
+    for name in ("a-1", "a-2rc1", "b-1", "b-2rc1"):
+        bench.publish(name)
+    assert bench.changes("--all-releases a\na\nb") == {"a": "2rc1", "b": "1"}
+    assert bench.changes("--pre\n--only-final a\na\nb", cache="new") == {"a": "1", "b": "2rc1"}
 
 
 def test_what_is_installed_stays_unless_it_is_in_the_way(bench, monkeypatch):

@@ -13,6 +13,7 @@ import functools
 import hashlib
 import json
 import os
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -171,6 +172,20 @@ class Cache:
         path = self.root / name
         path.mkdir(parents=True, exist_ok=True)
         return path
+
+    @contextmanager
+    def scratch(self, key: str = "") -> Iterator[Path]:
+        """Yield an empty private folder for the block. Unlike /tmp, it is not in RAM.
+
+        With the `key` of a lock that the caller holds, it replaces what a killed run left.
+        """
+        path = self.folder("partial") / (key or os.urandom(16).hex())
+        shutil.rmtree(path, ignore_errors=True)
+        path.mkdir(0o700)
+        try:
+            yield path
+        finally:
+            shutil.rmtree(path, ignore_errors=True)
 
     def lock(self, key: str) -> BaseFileLock:
         """Return the lock named `key`, which keeps out other threads and other processes."""

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -42,7 +40,8 @@ def from_peer(host: Host, source: Host, name: str, image: Image) -> None:
             if error.problem.code != PeerError.code:
                 raise
             host.note(f"the image goes through the controller: {error.problem.message}")
-        with _temporary_file() as path:
+        with Cache().scratch() as folder:
+            path = folder / "image.tar"
             size = _download(host, source, image, held, path)
             return _upload(host, blob_from_file(path), size)
 
@@ -75,7 +74,8 @@ def _load_archive(host: Host, archive: Archive, held: int) -> tuple[str, int]:
     if archive.is_alone and not held:
         return _upload(host, archive.file.blob, archive.image.size)
     host.progress(f"taking what the node lacks out of {archive.file.path.name}")
-    with _temporary_file() as path:
+    with Cache().scratch() as folder:
+        path = folder / "image.tar"
         with path.open("wb") as file:
             size = archive.write_part(file, held)
         return _upload(host, blob_from_file(path), size)
@@ -109,10 +109,3 @@ def _download(host: Host, source: Host, image: Image, held: int, path: Path) -> 
                 evidence=error.problem.evidence,
             ) from None
         return file.tell()
-
-
-@contextlib.contextmanager
-def _temporary_file() -> Iterator[Path]:
-    # In the cache, since /tmp may be in RAM.
-    with tempfile.TemporaryDirectory(dir=Cache().folder("partial")) as folder:
-        yield Path(folder, "image.tar")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -98,7 +99,12 @@ def explain(
         if line.location
         and re.search(rf"(?:you require|and) {re.escape(line.name)}(?![\w-])", output)
     ]
-    evidence = "\n".join([evidence, *named[:8]])
+    absent_links = [
+        f"there is no {link}, which --find-links names"
+        for link in requirements.options.get("find-links", ())
+        if "://" not in link and not os.path.exists(link)
+    ]
+    evidence = "\n".join([evidence, *named[:8], *absent_links])
     for build in (each for each in fixed.values() if each.is_board_build):
         for bound in (e for e in bounds_on(build.name, output) if not build.version_for(e)):
             wanted = rf"({_NAME})\S* depends? on (?:\S+ and )?{re.escape(build.name)}(?![\w-])"
@@ -132,5 +138,5 @@ def wrong_hash(
         f"no file of {package} for this node has one of the hashes that were asked for",
         evidence="\n".join(f"{each.source.name}: {each.sha256}" for each in offered[:8]),
         hint="If you trust one of these, add its --hash.",
-        location=next(line.location for line in requirements.about(package.name) if line.hashes),
+        location=next((e.location for e in requirements.about(package.name) if e.hashes), None),
     )

@@ -8,7 +8,7 @@ import os
 import re
 import shutil
 import tarfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -24,8 +24,10 @@ from jetfleet.fleet.artifacts.source import Source, without_secrets
 from jetfleet.fleet.common.secret_files import secret_files
 from jetfleet.fleet.python.indexes import Indexes
 from jetfleet.fleet.python.origin import Kind, Origin
+from jetfleet.fleet.python.requirements import ALGORITHMS
 from jetfleet.fleet.python.uv import ProgramError, run_program
 from jetfleet.fleet.python.wheel import Wheel
+from jetfleet.node.files import digest_of
 from jetfleet.node.lib.text import decode
 from jetfleet.node.sync.tree import FILE, LINK, Options, Tree
 
@@ -133,6 +135,16 @@ class PackageFiles:
             return self.fetcher.known_hash(origin.source)
         return origin.commit or origin.sha256
 
+    def has_hash(self, origin: Origin, hashes: Collection[str]) -> bool:
+        """Return whether the file has one of the `hashes`, if there are any.
+
+        Indexes and locks list only SHA-256, so for any other the file is fetched.
+        """
+        if not hashes or origin.sha256 in hashes:
+            return True
+        has_others = any(ALGORITHMS[len(each)] != "sha256" for each in hashes)
+        return has_others and bool(matching_hash(self.fetch(origin), hashes))
+
     def fetch(self, origin: Origin) -> Artifact:
         if origin.kind is Kind.GIT:
             return self._clone(origin)
@@ -191,11 +203,10 @@ class PackageFiles:
                     hint="Apply once without `jetfleet_offline`.",
                 )
             fetcher.host.progress(f"cloning {origin.location}")
-            shutil.rmtree(fetcher.cache.folder(f"partial/{key}"))
-            work = fetcher.cache.folder(f"partial/{key}")
             try:
-                self._check_out(origin, work)
-                return self._pack(local_tree(work, Options(ignore=[".git"])), source)
+                with fetcher.cache.scratch(key) as work:
+                    self._check_out(origin, work)
+                    return self._pack(local_tree(work, Options(ignore=[".git"])), source)
             except ProgramError as error:
                 raise JetfleetError(
                     f"git could not fetch {origin.url}",
@@ -203,26 +214,15 @@ class PackageFiles:
                     hint="Check that the controller's git can clone it without asking for a "
                     "password. If the commit is gone, run `jetfleet lock --upgrade NAME`.",
                 ) from None
-            finally:
-                shutil.rmtree(work, ignore_errors=True)
 
     def _check_out(self, origin: Origin, work: Path) -> None:
-        url = self.indexes.with_login(origin.location)
-        # In the environment, so that a password is neither on a command line nor in .git/config.
-        env = {name: value for name, value in os.environ.items() if name != "GIT_DIR"}
-        count = int(env.get("GIT_CONFIG_COUNT", 0))
-        settings: Iterable[tuple[str, str]] = [("remote.origin.url", url), ("core.autocrlf", "no")]
-        for number, (name, value) in enumerate(settings, count):
-            env |= {f"GIT_CONFIG_KEY_{number}": name, f"GIT_CONFIG_VALUE_{number}": value}
-            env["GIT_CONFIG_COUNT"] = str(number + 1)
         script = (
-            "git init -q; "
+            'git init -q; git remote add origin "$1"; '
             'git fetch -q --depth=1 origin "$0" || git fetch -q origin "+refs/*:refs/r/*"; '
-            'git checkout -q "$0"; git config remote.origin.url "$1"; '
-            f"GIT_CONFIG_COUNT={count} git submodule -q update --init --recursive"
+            'git checkout -q "$0"; git submodule -q update --init --recursive'
         )
-        command = ["sh", "-ec", script, origin.commit, origin.location]
-        run_program(self.fetcher.host, command, work, env)
+        command = ["sh", "-ec", script, origin.commit, origin.public.location]
+        run_program(self.fetcher.host, command, work, self.indexes.git_environment())
 
     def _pack(self, tree: Tree, source: Source) -> Artifact:
         def plain(entry: tarfile.TarInfo) -> tarfile.TarInfo:
@@ -248,6 +248,13 @@ class PackageFiles:
         artifact = self.fetcher.cache.put(draft, source.name)
         self.fetcher.record_hash(source, artifact.sha256)
         return artifact
+
+
+def matching_hash(file: Artifact, hashes: Collection[str]) -> str:
+    """Return the one of these digests that the file has, or an empty string."""
+    others = {ALGORITHMS[len(each)] for each in hashes} - {"sha256"}
+    digests = [file.sha256, *(digest_of(file.path, algorithm) for algorithm in others)]
+    return next((each for each in digests if each in hashes), "")
 
 
 def copy_to_cache(cache: Cache, artifact: Artifact, name: str) -> Artifact:

@@ -13,12 +13,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from jetfleet.errors import JetfleetError
 from jetfleet.fleet.artifacts.source import without_secrets
-from jetfleet.fleet.python.origin import Origin
-from jetfleet.fleet.python.requirements import Requirements
+from jetfleet.fleet.python.origin import Kind, Origin
+from jetfleet.fleet.python.requirements import Line, Requirements
+from jetfleet.fleet.python.requirements_file import read_requirements
 
 if TYPE_CHECKING:
     from ssl import SSLContext
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
 # Later ones win, as in pip.
 _SECTIONS = ("global", "install", "download", ":env:")
-_LISTS = ("extra-index-url", "find-links", "trusted-host", "constraint", "no-binary", "only-binary")
+_LISTS = ("extra-index-url", "find-links", "trusted-host", "constraint")
 _UV_VARIABLES = {
     "index-url": "UV_INDEX_URL",
     "cert": "SSL_CERT_FILE",
@@ -50,6 +51,10 @@ class Indexes:
     def value(self, option: str) -> str:
         return next(reversed(self.values(option)), "")
 
+    def names(self, option: str) -> list[str]:
+        """Return the packages that an option such as `no-binary` lists."""
+        return re.findall(r"[^,\s]+", ",".join(self.values(option)))
+
     def is_set(self, flag: str) -> bool:
         return self.value(flag).lower() in ("1", "true", "yes", "on", "y", "t")
 
@@ -60,6 +65,42 @@ class Indexes:
                 yield from () if only_local else [link]
             elif (path := Path(Origin.parse(link).location).expanduser().absolute()).exists():
                 yield path.as_uri()
+
+    def constraints(self) -> list[Line]:
+        """Return the lines of the constraints files that pip's configuration names."""
+        paths = (Path(Origin.parse(name).location) for name in self.values("constraint"))
+        return [line for path in paths for line in read_requirements(path).lines]
+
+    def git_environment(self) -> dict[str, str]:
+        """Return the environment for git, in which a credential helper has the addresses' logins.
+
+        git puts an address on command lines, where every user of the controller can read it.
+        """
+        env = {name: value for name, value in os.environ.items() if name != "GIT_DIR"}
+        settings, of_hosts = [("core.autocrlf", "no")], []
+        for number, origin in enumerate(self._origins()):
+            if origin.kind is not Kind.GIT or origin.public == origin:
+                continue
+            parts, url = urlsplit(origin.location), origin.public.location
+            user, password = unquote(parts.username or ""), unquote(parts.password or "")
+            env[f"JETFLEET_LOGIN_{number}"] = f"username={user}\npassword={password}\n"
+            helper = f'!answer() {{ printf %s "$JETFLEET_LOGIN_{number}"; }}; answer'
+            if password:
+                # Turns off the user's own helpers, which are asked only for a missing password.
+                settings.append((f"credential.{url}.helper", ""))
+            settings.append((f"credential.{url}.username", user))
+            settings.append((f"credential.{url}.helper", helper))
+            # As a last resort for the host's other repositories, which may be its submodules.
+            of_hosts.append((f"credential.{urljoin(url, '/')}.helper", helper))
+        first = int(env.get("GIT_CONFIG_COUNT") or 0)
+        for number, (name, value) in enumerate([*settings, *of_hosts], first):
+            env |= {f"GIT_CONFIG_KEY_{number}": name, f"GIT_CONFIG_VALUE_{number}": value}
+            env["GIT_CONFIG_COUNT"] = str(number + 1)
+        return env
+
+    def _origins(self) -> list[Origin]:
+        lines = (*self.requirements.lines, *self.requirements.constraints, *self.constraints())
+        return [line.origin for line in lines if line.origin]
 
     def uv_environment(self) -> dict[str, str]:
         """Return the settings as uv's variables. On a command line, passwords would show."""
@@ -75,7 +116,7 @@ class Indexes:
         parts = urlsplit(location)
         if parts.scheme not in ("http", "https") or parts.username:
             return location
-        direct = [line.origin.location for line in self.requirements.lines if line.origin]
+        direct = (each.location for each in self._origins())
         if same := next((each for each in direct if without_secrets(each) == location), None):
             return same
         for option in ("index-url", "extra-index-url", "find-links"):

@@ -7,7 +7,6 @@ and only one that does not has them resolved.
 from __future__ import annotations
 
 import os
-import tempfile
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -25,7 +24,7 @@ from jetfleet.fleet.artifacts.source import Source
 from jetfleet.fleet.python.board import COMPANIONS
 from jetfleet.fleet.python.closure import Distribution, close
 from jetfleet.fleet.python.failures import AbsentError, board_conflict, wrong_hash
-from jetfleet.fleet.python.files import LocalWheels, PackageFiles, is_from
+from jetfleet.fleet.python.files import LocalWheels, PackageFiles, is_from, matching_hash
 from jetfleet.fleet.python.indexes import Indexes
 from jetfleet.fleet.python.installed import parse_distributions
 from jetfleet.fleet.python.lockfile import RUN_LOCK, Environment, Lock
@@ -149,8 +148,8 @@ class Packages:
         if package == _PIP:
             return self._pip.wheels()["pip"].artifact
         if not package.origin:
-            with tempfile.TemporaryDirectory(dir=self.fetcher.cache.folder("partial")) as folder:
-                path = write_outline(self._board[package.name], Path(folder))
+            with self.fetcher.cache.scratch() as folder:
+                path = write_outline(self._board[package.name], folder)
                 return self.fetcher.cache.put(path, path.name)
         if source := self._pinned_source(package):
             return self.fetcher.fetch(source)
@@ -183,6 +182,8 @@ class Packages:
                 details |= {"origin": _BOARD} if name in self._board else {}
             about[name] = {"file": wheels[name].file_name, "version": str(wheels[name].version)}
             about[name] |= details
+            if hashes := self.requirements.hashes_of(name):
+                about[name]["hash"] = matching_hash(self.file(package), hashes)
         if lacking := self._lacking(wheels):
             return replace(self, own=[*self.own, *lacking]).gather(compile_)
         pip, own = wheels.get("pip"), self._installed.get("pip")
@@ -294,13 +295,18 @@ class Packages:
         if receipt.get("origin") and name in COMPANIONS:
             # It was meant for another torch.
             return False
-        hashes = self.requirements.hashes_of(name)
-        if hashes and receipt.get("source", receipt.get("sha256")) not in hashes:
+        if not self._has_hash(name):
             return False
         if not all(package.version_for(line.bound) for line in self.requirements.about(name)):
             return False
         rebuilt = self._local.find(receipt.get("file", ""))
         return not rebuilt or rebuilt.sha256 == receipt["sha256"]
+
+    def _has_hash(self, name: str) -> bool:
+        """Return whether the installed file had one of the hashes, if any are asked for."""
+        hashes, receipt = self.requirements.hashes_of(name), self.receipts[name]
+        known = (receipt.get("source", receipt.get("sha256")), receipt.get("hash"))
+        return not hashes or any(each in hashes for each in known)
 
     def _is_built_from(self, receipt: Receipt, origin: Origin) -> bool:
         is_same_content = self._files.fingerprint(origin) in (None, receipt.get("source"))
@@ -489,8 +495,10 @@ class Packages:
         if not (origin and origin.sha256):
             return None
         hashes = self.requirements.hashes_of(package.name)
-        if hashes and package.name not in self._provided and origin.sha256 not in hashes:
-            return f"its file of {package} has none of the hashes that are asked for"
+        if hashes and package.name not in self._provided:
+            is_checked = self._has_locked(package) and self._has_hash(package.name)
+            if not (is_checked or self._files.has_hash(origin, hashes)):
+                return f"its file of {package} has none of the hashes that are asked for"
         now = self.fetcher.known_hash(pin.source) if pin else None
         if pin and not now and pin.origin.location != origin.location:
             return f"its {package} is from another address than {pin.source}"
@@ -531,7 +539,7 @@ class Packages:
             )
         self.target.require_fit(file.path.name, wheel.tags)
         hashes = self.requirements.hashes_of(package.name)
-        if pin and not pin.is_board_build and hashes and file.sha256 not in hashes:
+        if pin and not pin.is_board_build and hashes and not matching_hash(file, hashes):
             raise wrong_hash(package, [replace(pin.origin, sha256=file.sha256)], self.requirements)
         return replace(wheel, is_board_build=bool(pin and pin.is_board_build))
 

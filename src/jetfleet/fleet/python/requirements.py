@@ -22,11 +22,16 @@ from jetfleet.node.values import TextValue
 
 # pip's options by their long names, such as `extra-index-url`. A flag has the value "true".
 PipOptions = Mapping[str, Sequence[str]]
+# The hashes that pip checks, by their number of hexadecimal digits.
+ALGORITHMS = {32: "md5", 40: "sha1", 56: "sha224", 64: "sha256", 96: "sha384", 128: "sha512"}
 
 
 @dataclass(frozen=True)
 class Line:
-    """One requirement. A bare path or URL of a source does not say its name, which is a guess."""
+    """One requirement. A bare path or URL of a source does not say its name, which is a guess.
+
+    Its file must have one of the `hashes`, which are digests of any of the ALGORITHMS.
+    """
 
     requirement: Requirement
     origin: Origin | None = None
@@ -58,7 +63,10 @@ class Line:
             name = origin.source.name.partition("-")[0]
         guess = re.match(r"[A-Za-z]\w*(?:-[A-Za-z]\w*)*", origin.source.name)
         written = ";".join([(name or (guess[0] if guess else "project")) + extras, *marker])
-        return cls(_requirement(written, text), origin, is_named=bool(name))
+        # The origin has a #sha256= itself.
+        pinned = re.findall(r"[#&](md5|sha1|sha224|sha384|sha512)=([^&]*)", address)
+        hashes = frozenset(parse_digest(*each) for each in pinned)
+        return cls(_requirement(written, text), origin, is_named=bool(name), hashes=hashes)
 
     @property
     def name(self) -> str:
@@ -136,12 +144,20 @@ class Requirements:
 
     def hashes_of(self, name: str) -> frozenset[str]:
         """Return the hashes that the package's file may have. An empty set allows any."""
-        return frozenset(sha256 for line in self.about(name) for sha256 in line.hashes)
+        return frozenset(digest for line in self.about(name) for digest in line.hashes)
 
     def describe(self, folder: Path) -> list[str]:
         """Return a form that comments, order and spelling do not change."""
         constraints = {f"constraint {line.describe(folder)}" for line in self.constraints}
         return sorted({line.describe(folder) for line in self.lines}) + sorted(constraints)
+
+
+def parse_digest(algorithm: str, text: str) -> str:
+    """Return the digest in lower case. Raise ValueError if it is not one of that algorithm."""
+    if ALGORITHMS.get(len(text)) != algorithm or not re.fullmatch(r"[0-9a-fA-F]+", text):
+        digits = next(count for count, name in ALGORITHMS.items() if name == algorithm)
+        raise ValueError(f"a hash of {algorithm} has {digits} hexadecimal digits")
+    return text.lower()
 
 
 def _requirement(text: str, written: str) -> Requirement:

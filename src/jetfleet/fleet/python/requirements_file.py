@@ -23,7 +23,7 @@ from packaging.utils import canonicalize_name
 from jetfleet.errors import Findings, InputError, Location, suggest
 from jetfleet.fleet.artifacts.source import without_secrets
 from jetfleet.fleet.python.origin import Kind, Origin
-from jetfleet.fleet.python.requirements import Line, Requirements
+from jetfleet.fleet.python.requirements import Line, Requirements, parse_digest
 from jetfleet.project.textfile import decode, read_bytes, read_text, shown
 
 # Gets the file at a URL, or returns None to leave it unread.
@@ -31,9 +31,9 @@ Download = Callable[[str], Path | None]
 
 _SHORT = {"r": "requirement", "c": "constraint", "e": "editable", "i": "index-url"}
 _SHORT |= {"f": "find-links", "C": "config-settings"}
-_FLAGS = ("no-index", "pre", "prefer-binary", "require-hashes")
+_FLAGS = ("no-index", "pre", "prefer-binary", "require-hashes", "no-require-hashes")
 _VALUED = (*_SHORT.values(), "extra-index-url", "trusted-host", "no-binary", "only-binary")
-_VALUED += ("hash", "use-feature")
+_VALUED += ("all-releases", "only-final", "hash", "use-feature")
 
 
 def read_requirements(
@@ -89,9 +89,9 @@ class _Reader:
         hashes, settings = set(), []
         for name, value in _options("".join(rest)):
             if name == "hash":
-                if not re.fullmatch(r"sha256:[0-9a-fA-F]{64}", value):
-                    raise ValueError("--hash takes sha256: and 64 hexadecimal digits")
-                hashes.add(value.removeprefix("sha256:").lower())
+                if not value.startswith(("sha256:", "sha384:", "sha512:")):
+                    raise ValueError("--hash takes sha256:, sha384: or sha512: and the digest")
+                hashes.add(parse_digest(*value.split(":", 1)))
             elif name == "config-settings":
                 settings.append(value)
             elif requirement:
@@ -103,12 +103,13 @@ class _Reader:
                 if included in files:
                     raise ValueError(f"{without_secrets(value)} includes itself")
                 self.file(included, self.constraints if name == "constraint" else into, files)
+            elif name == "find-links" and "://" not in value:
+                self.options[name].append(self._beside(value, files[-1], must_exist=False))
             else:
-                is_path = name == "find-links" and "://" not in value
-                self.options[name].append(self._beside(value, files[-1]) if is_path else value)
+                self.options[name].append(value)
         if requirement.strip():
             line = self._located(Line.parse(requirement.strip()), location, files[-1])
-            into.append(replace(line, hashes=frozenset(hashes), config_settings=tuple(settings)))
+            into.append(replace(line, hashes=line.hashes | hashes, config_settings=tuple(settings)))
 
     def _located(self, line: Line, location: Location, file: str) -> Line:
         origin = line.origin

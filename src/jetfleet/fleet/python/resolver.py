@@ -10,7 +10,6 @@ import contextlib
 import html
 import os
 import re
-import shutil
 import sysconfig
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -33,7 +32,6 @@ from jetfleet.fleet.python.indexes import Indexes
 from jetfleet.fleet.python.lockfile import origins_in
 from jetfleet.fleet.python.origin import Kind, Origin, Resolved
 from jetfleet.fleet.python.requirements import Line, Requirements
-from jetfleet.fleet.python.requirements_file import read_requirements
 from jetfleet.fleet.python.target import Target
 from jetfleet.fleet.python.uv import ProgramError, Uv
 from jetfleet.fleet.python.wheel import Wheel, tags_in_name, write_outline
@@ -127,11 +125,12 @@ class Resolver:
     def _key(self) -> str:
         requirements, folder = self.requirements, self.fetcher.folder
         files = PackageFiles(self.fetcher, Indexes(requirements))
+        lines = (*requirements.lines, *requirements.constraints)
         return key_of(
             self.project,
             list(map(str, self.preferred)),
             requirements.describe(Path("/")),
-            sorted(sha256 for line in requirements.lines for sha256 in line.hashes),
+            sorted(each for line in lines for each in line.hashes),
             [files.fingerprint(line.origin) for line in requirements.lines if line.origin],
             dict(requirements.options),
             {name: [str(each.version), each.requires] for name, each in self.fixed.items()},
@@ -183,10 +182,7 @@ class Resolver:
     def _run(self, key: str) -> Resolution:
         fetcher = self.fetcher
         fetcher.host.progress("resolving Python packages")
-        # Named by the key, whose lock we hold, so what a killed run left is reclaimed.
-        shutil.rmtree(fetcher.cache.folder(f"partial/{key}"))
-        work = fetcher.cache.folder(f"partial/{key}")
-        try:
+        with fetcher.cache.scratch(key) as work:
             links, indexes = list(self._links(work)), Indexes(self.requirements)
             uv = Uv(fetcher.host, self.target, indexes, work, links, False, fetcher.offline)
             if not fetcher.offline:
@@ -197,8 +193,6 @@ class Resolver:
                         return _Attempt(self, uv, is_last=False).run()
                 uv = replace(uv, use_index=True)
             return _Attempt(self, uv, is_last=True).run()
-        finally:
-            shutil.rmtree(work, ignore_errors=True)
 
     def _links(self, work: Path) -> Iterator[Path]:
         """Yield the local places to look in."""
@@ -236,6 +230,7 @@ class _Attempt:
         }
         self._wheels_only: set[str] = set()
         self._local = LocalWheels(resolver.fetcher)
+        self._files = PackageFiles(resolver.fetcher, uv.indexes)
         self._lines: list[Line] = []
 
     def run(self) -> Resolution:
@@ -265,7 +260,7 @@ class _Attempt:
         if line.is_named:
             return line
         try:
-            (table,) = self._uv.compile([line.origin.url], options=["--no-deps"])
+            (table,) = self._uv.compile([_url_for_uv(line.origin)], options=["--no-deps"])
         except ProgramError as error:
             if not (self._is_last and failures.is_failed_build(str(error))):
                 raise
@@ -329,12 +324,11 @@ class _Attempt:
             name: write_outline(replace(each, version=self._versions[name]), work)
             for name, each in fixed.items()
         }
-        configured = [
-            line
-            for name in self._uv.indexes.values("constraint")
-            for line in read_requirements(Path(Origin.parse(name).location)).lines
-        ]
-        bounds = Requirements(configured).for_node(self._resolver.target.markers).lines
+        bounds = (
+            Requirements(self._uv.indexes.constraints())
+            .for_node(self._resolver.target.markers)
+            .lines
+        )
         tables = self._uv.compile(
             [line.with_extras if line.name in fixed else _for_uv(line) for line in self._lines],
             [f"{name} @ {path.as_uri()}" for name, path in outlines.items()]
@@ -368,16 +362,21 @@ class _Attempt:
         ranked = [(target.rank(tags_in_name(e.source.name)), not e.is_local, e) for e in wheels]
         files = [self._local.preferred(e[2]) for e in sorted(ranked, key=lambda e: e[:2])]
         files += [each for each in offered if each.kind is not Kind.WHEEL]
-        if hashes := self._requirements.hashes_of(name):
-            files = [each for each in files if each.sha256 in hashes]
-            if not files:
-                raise failures.wrong_hash(Resolved(name, version), offered, self._requirements)
-        return Resolved(name, version, files[0])
+        wanted = replace(self._requirements, lines=self._lines)
+        for file in files:
+            if self._files.has_hash(file, wanted.hashes_of(name)):
+                return Resolved(name, version, file)
+        raise failures.wrong_hash(Resolved(name, version), offered, wanted)
 
 
 def _for_uv(line: Line) -> str:
-    bound = f" @ {line.origin.url}" if line.origin else str(line.requirement.specifier)
+    bound = f" @ {_url_for_uv(line.origin)}" if line.origin else str(line.requirement.specifier)
     return line.with_extras + bound
+
+
+def _url_for_uv(origin: Origin) -> str:
+    """uv would put a repository's login on git's command line, so git gets it from a helper."""
+    return (origin.public if origin.kind is Kind.GIT else origin).url
 
 
 def _usual_version(package: Distribution) -> Version:

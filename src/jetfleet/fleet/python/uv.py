@@ -142,20 +142,24 @@ class Uv:
         options = ["--offline"] if self.offline else []
         if indexes.is_set("no-index") or not self.use_index:
             options.append("--no-index")
-        if indexes.is_set("pre"):
-            options.append("--prerelease=allow")
+        strategies = {":all:": "allow"} if indexes.is_set("pre") else {}
+        for option, strategy in (("all-releases", "allow"), ("only-final", "disallow")):
+            strategies |= dict.fromkeys(set(indexes.names(option)) - {":none:"}, strategy)
+        if strategy := strategies.pop(":all:", ""):
+            options.append(f"--prerelease={strategy}")
+        options += [f"--prerelease-package={name}={each}" for name, each in strategies.items()]
         if indexes.value("keyring-provider") == "subprocess":
             options.append("--keyring-provider=subprocess")
         for option in ("no-binary", "only-binary"):
-            names = [name for value in indexes.values(option) for name in value.split(",")]
-            options += [f"--{option}={name}" for name in names if name]
+            options += [f"--{option}={name}" for name in indexes.names(option)]
         return options
 
     def _environment(self) -> dict[str, str]:
         links = [path.as_uri() for path in self.links]
         links += self.indexes.links(only_local=not self.use_index)
         # One configuration, pip's, so that the result does not depend on the user's own uv.
-        own = {name: value for name, value in os.environ.items() if not name.startswith("UV_")}
+        env = self.indexes.git_environment()
+        own = {name: value for name, value in env.items() if not name.startswith("UV_")}
         own |= {"UV_FIND_LINKS": ",".join(links)} if links else {}
         # uv only reads metadata here, and must not refuse a wheel that pip installs.
         own |= {"UV_NO_WRAP": "1", "UV_INSECURE_NO_ZIP_VALIDATION": "1"}
