@@ -247,6 +247,22 @@ def test_a_login_that_fails_only_for_a_moment_blames_nobody(trio):
     assert failed(result) == []
 
 
+def test_each_pair_logs_in_once_and_only_a_repaired_node_also_tries_names(trio):
+    apply(trio, trio.inventory())
+    recorder = '#!/bin/sh\necho "$*" >> /tmp/logins\nexec /usr/bin/ssh "$@"\n'
+    for node in trio:
+        node.write("/usr/local/bin/ssh", recorder, mode=0o755)
+    trio[0].run(f"rm {HOSTFILE}")
+    assert changed(trio, trio.inventory()) == ["orin01"]
+    logins = [node.read("/tmp/logins").splitlines() for node in trio]
+    for node in trio:
+        node.run("rm /usr/local/bin/ssh /tmp/logins")
+    for node, lines in zip(trio, logins, strict=True):
+        expected = [peer.address for peer in trio] + [p.name for p in trio if node is trio[0]]
+        assert sorted(line.split()[-2] for line in lines) == sorted(expected)
+        assert [line.split()[-2] for line in lines if "curve25519" not in line] == [node.address]
+
+
 def test_a_record_is_checked_before_it_is_believed(trio):
     good = trio[0].read(RECORD)
     before = [trio[1].read(path) for path in SHARED_FILES]

@@ -180,7 +180,7 @@ TOO_EARLY = JOINING | {"links": {2: ("Connection refused", 70)}}
         ([PEER_GONE, PEER_GONE, {"end": "was killed by SIGSEGV"}], "c", "native code crashed"),
         ([PEER_GONE, {"error": "ValueError: odd"}, {}], "b", "in all_reduce: ValueError: odd"),
         ([{"error": "ValueError: odd"}] * 3, "abc", "every rank failed in all_reduce"),
-        ([PEER_GONE, {}, {"trouble": Problem("the node was lost")}], "c", "was lost"),
+        ([PEER_GONE, {}, {"problem": Problem("the node was lost")}], "c", "was lost"),
         ([{"stage": Stage.LOAD}, REFUSED, REFUSED], "a", "stuck while importing torch"),
         ([JOINING, REFUSED, JOINING], "b", "cannot reach the master, rank 0 (a), at m:1"),
         ([JOINING, REFUSED, REFUSED], "a", "no other rank can reach the master"),

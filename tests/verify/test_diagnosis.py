@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 from pytorch import standins
 
-from jetfleet.fleet.common.diagnosis import SIGNATURES, diagnose_failure
+from jetfleet.fleet.common.diagnosis import diagnose_failure
+from jetfleet.fleet.common.signatures import SIGNATURES
 from jetfleet.fleet.pytorch.proof import extension_problem
 from jetfleet.node.python import child_scripts
 

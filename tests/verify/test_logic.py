@@ -14,17 +14,17 @@ from jetfleet import api
 from jetfleet.cli import main
 from jetfleet.errors import Problem
 from jetfleet.fleet.cluster.addresses import NetworkAddress
-from jetfleet.fleet.common.diagnosis import SIGNATURES, diagnose
+from jetfleet.fleet.cluster.pairs import at_fault
+from jetfleet.fleet.common.diagnosis import diagnose
+from jetfleet.fleet.common.signatures import SIGNATURES
 from jetfleet.fleet.common.troubleshooting import troubleshooting_page
-from jetfleet.fleet.pytorch.options import Backend
 from jetfleet.fleet.verify import state
 from jetfleet.fleet.verify.checks import CHECKS
 from jetfleet.fleet.verify.judge import folded, judge
 from jetfleet.fleet.verify.observed import FleetSurvey, NodeSurvey
-from jetfleet.fleet.verify.optional import OPTIONAL_PARTS, OptionalSettings
+from jetfleet.fleet.verify.optional import OPTIONAL_PARTS
 from jetfleet.fleet.verify.results import Check, Report, Status
 from jetfleet.fleet.verify.settings import VerifySettings
-from jetfleet.fleet.verify.verdicts import at_fault
 from jetfleet.node.python.child_scripts import list_packages
 from jetfleet.node.verify.system import logind_settings
 from jetfleet.project.settings import read_settings
@@ -45,8 +45,12 @@ def judged(id_, *nodes):
     return {("".join(c.hosts), c.status.value): f"{c.evidence} {c.cause} {c.fix}" for c in checks}
 
 
+def asking(**variables):
+    return read_settings(VerifySettings, Scope([variables]))
+
+
 def node(name, settings=None, **survey):
-    return NodeSurvey(name, settings or VerifySettings(), survey=survey)
+    return NodeSurvey(name, settings or asking(), survey=survey)
 
 
 def linked(name, **link):
@@ -141,9 +145,7 @@ def test_the_odd_release_of_open_mpi():
     def with_mpi(name, version):
         installs = {"/usr": {"version": version, "cuda": False, "error": None}}
         found = {"installs": installs, "first": "/usr", "own": None, "library": None}
-        return node(
-            name, VerifySettings(require_cuda=False, dist_backends=[Backend.MPI]), mpi=found
-        )
+        return node(name, asking(require_cuda=False, dist_backends=["mpi"]), mpi=found)
 
     found = judged("mpi", with_mpi("a", "4.1.2"), with_mpi("b", "4.0.3"), with_mpi("c", "4.1.2"))
     assert "it has 4.0.3; its peers have 4.1.2" in found["b", "fail"] and ("ac", "pass") in found
@@ -180,7 +182,7 @@ def test_names_are_not_called_right_for_a_node_whose_address_is_unknown():
 
 def test_a_torch_2_1_without_distributed_has_one_fault():
     build = {"version": "2.1.0a0+41361538.nv23.06"}
-    seen = node("a", VerifySettings(dist_backends=[Backend.MPI]), python={"torch": build})
+    seen = node("a", asking(dist_backends=["mpi"]), python={"torch": build})
     seen.torch = build | {"backends": []}
     (verdict,) = CHECKS["distributed"].judge(seen, FleetSurvey({"a": seen}, ["distributed"]))
     assert "without torch.distributed" in verdict.cause
@@ -237,7 +239,7 @@ def test_what_could_not_be_read_is_a_failure(id_, part):
         assert list(judged(id_, seen)) == [("a", "skip")]
     asked = {"jetpack_components": ["cuda"], "apt_through_controller": True}
     asked |= {"storage_device": "/dev/nvme0n1", "time_source": "controller", "hf_models": ["a"]}
-    seen.optional = read_settings(OptionalSettings, Scope([asked]))
+    seen.settings = asking(**asked)
     assert list(judged(id_, seen)) == [("a", "fail")]
 
 
@@ -246,9 +248,9 @@ def test_a_power_setting_that_cannot_be_checked_fails_on_a_jetson():
         found = {"modes": [], "mode": None, "fastest": None, "clocks_pinned": None} | power
         return node(name, settings, board={"l4t": l4t}, power=found)
 
-    fastest, pinned = VerifySettings(power_mode="max"), VerifySettings(power_pin_clocks=True)
+    fastest, pinned = asking(power_mode="max"), asking(power_pin_clocks=True)
     nodes = board("a", fastest), board("b", pinned, modes=["15W"], mode="15W")
-    found = judged("power", *nodes, board("c", VerifySettings()), board("d", fastest, l4t=None))
+    found = judged("power", *nodes, board("c", asking()), board("d", fastest, l4t=None))
     assert list(found) == [("ab", "fail"), ("cd", "skip")]
 
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from jetfleet.engine.host import Host
 from jetfleet.engine.team import Team
 from jetfleet.errors import JetfleetError
-from jetfleet.fleet.cluster.pairs import common_end
+from jetfleet.fleet.cluster.pairs import at_fault
 from jetfleet.node.cluster.logins import try_logins
 from jetfleet.node.tasks.ping import ping
 
@@ -54,9 +54,8 @@ def _try_all(host: Host, team: Team, spellings: Mapping[str, Sequence[str]]) -> 
 
 
 def raise_own_fault(name: str, failures: Failures) -> None:
-    """Raise if this node is in every failed pair or, where none is, if its own logins failed."""
-    culprit = common_end(failures)
-    own = {pair: error for pair, error in failures.items() if (culprit or pair[0]) == name}
+    """Raise if this node is one of the few that account for the failed logins."""
+    own = {pair: failures[pair] for pair in at_fault(failures, prefer_source=True).get(name, ())}
     if not own:
         return
     outward = [to for source, to in own if source == name and to != name]

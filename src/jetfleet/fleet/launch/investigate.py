@@ -14,9 +14,8 @@ from jetfleet.engine.host import Host
 from jetfleet.engine.replies import entry, having
 from jetfleet.engine.runner import HostRunner
 from jetfleet.errors import JetfleetError, Problem
-from jetfleet.fleet.common import diagnosis
-from jetfleet.fleet.common.diagnosis import USE_LESS_RAM, diagnose_failure, missing_daemon
-from jetfleet.fleet.common.fatal_error import fatal_error
+from jetfleet.fleet.common.diagnosis import diagnose_failure, fatal_error, missing_daemon
+from jetfleet.fleet.common.signatures import KILLED, MPI_DIFFERS, RANKS_DIFFER, USE_LESS_RAM
 from jetfleet.fleet.launch.blame import describe_fault, first_failure
 from jetfleet.fleet.launch.job import Fault, Job
 from jetfleet.node.launch.evidence import has_file, read_code, read_kills
@@ -77,11 +76,11 @@ class _Inquiry:
         known = diagnose_failure(self._fault.output, self._end)
         if known is None:
             return self._unshared_file() or self._kill(is_expected=False)
-        if known.id == diagnosis.KILLED:
+        if known.id == KILLED:
             return self._kill(is_expected=True)
-        if known.id == diagnosis.RANKS_DIFFER:
+        if known.id == RANKS_DIFFER:
             return self._different_code()
-        if known.id == diagnosis.MPI_DIFFERS:
+        if known.id == MPI_DIFFERS:
             return self._missing_daemon() or self._different_mpi()
         return None
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from jetfleet.engine.host import Host
 from jetfleet.errors import Problem
-from jetfleet.fleet.common.diagnosis import OTHER_EXTENSION, UNKNOWN, diagnose, diagnose_failure
+from jetfleet.fleet.common.diagnosis import UNKNOWN, diagnose, diagnose_failure
+from jetfleet.fleet.common.signatures import OTHER_EXTENSION
 from jetfleet.fleet.containers.provide import choose_image
 from jetfleet.fleet.pytorch.options import Method
 from jetfleet.fleet.pytorch.settings import ProbeSettings

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from jetfleet.errors import Problem
-from jetfleet.fleet.cluster.pairs import common_end
+from jetfleet.fleet.cluster.pairs import at_fault
 from jetfleet.fleet.common.diagnosis import UNKNOWN, Diagnosis, diagnose, diagnose_failure
 from jetfleet.fleet.rendezvous.state import RankState, Stage
 from jetfleet.node.rendezvous.rank import BEAT_SECONDS
@@ -51,8 +51,8 @@ def _crashes(ranks: Ranks, crashed: Ranks) -> Faults:
 
 
 def _crash(rank: RankState, subject: str) -> Problem:
-    if rank.trouble:
-        return replace(rank.trouble, message=f"{subject}: {rank.trouble.message}")
+    if rank.problem:
+        return replace(rank.problem, message=f"{subject}: {rank.problem.message}")
     error, _, details = rank.error.partition("\n")
     if error:
         message = f"{subject} failed {rank.stage.phrase}: {error}"
@@ -91,7 +91,7 @@ def _wrong_values(ranks: Ranks) -> Faults:
     witnesses = [each for each in ranks if each.wrong and each.stage == stage]
     pairs = {(source, each.rank) for each in witnesses for source in each.wrong}
     evidence = "\n".join(f"on {each}: {each.error}" for each in witnesses)
-    culprits = _ends(ranks, pairs)
+    culprits = [each for each in ranks if each.rank in at_fault(pairs)]
     if len(culprits) == 1:
         message = f"{culprits[0]} gave wrong values {stage.phrase}"
     else:
@@ -109,8 +109,8 @@ def _broken_links(ranks: Ranks) -> Faults:
         if error and tried_at > peer.listening_since + 2 * BEAT_SECONDS
     }
     faults = {}
-    for culprit in _ends(ranks, errors):
-        own = {pair: error for pair, error in errors.items() if culprit.rank in pair}
+    for rank, pairs in sorted(at_fault(errors).items()):
+        culprit, own = ranks[rank], {pair: errors[pair] for pair in pairs}
         others = [each for each in ranks if each != culprit and any(each.rank in p for p in own)]
         faults[culprit.name] = Problem(
             f"the network between {culprit} and {_listed(others)} does not let the ranks connect",
@@ -163,14 +163,6 @@ def _master_out_of_reach(ranks: Ranks, callers: Ranks, master: str) -> Faults:
         }
     message = f"no other rank can reach the master, {ranks[0]}, at {master}"
     return {ranks[0].name: Problem(message, _FIREWALL_HINT, evidence)}
-
-
-def _ends(ranks: Ranks, pairs: Iterable[tuple[int, int]]) -> Ranks:
-    """Return the one rank that all failed pairs have in common, else every rank of those pairs."""
-    pairs = list(pairs)
-    culprit = common_end(pairs)
-    blamed = {end for pair in pairs for end in pair} if culprit is None else {culprit}
-    return [each for each in ranks if each.rank in blamed]
 
 
 def _listed(ranks: Ranks) -> str:

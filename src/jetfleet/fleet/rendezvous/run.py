@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from jetfleet.engine.host import Host, NodeError
@@ -21,6 +21,7 @@ from jetfleet.fleet.launch.request import PartRequest
 from jetfleet.fleet.launch.spec import JobSpec, PartSpec, Setup, start_on
 from jetfleet.fleet.launch.start import free_port
 from jetfleet.fleet.rendezvous.blame import find_faults
+from jetfleet.fleet.rendezvous.settings import RendezvousSettings
 from jetfleet.fleet.rendezvous.state import RankState, Stage
 from jetfleet.fleet.rendezvous.tracker import RankTracker
 from jetfleet.node.launch.checks import check_launcher
@@ -37,23 +38,6 @@ _TORCH_EXTRA_SECONDS = 30
 
 
 @dataclass(frozen=True)
-class Options:
-    """One node's settings. The master's `port` and `timeout` hold for all."""
-
-    backend: Backend
-    python: PythonSpec
-    cuda: bool
-    timeout: int
-    port: int | None = None
-    measure: bool = False
-    variables: Mapping[str, str] = field(default_factory=dict)
-
-    @property
-    def launcher(self) -> Mode:
-        return Mode.MPI if self.backend is Backend.MPI else Mode.TORCH
-
-
-@dataclass(frozen=True)
 class Report:
     """The outcome. `faults` has the nodes at fault, and is empty if the rendezvous passed."""
 
@@ -65,37 +49,46 @@ class Report:
 class _Readiness:
     probe_port: int = 0
     master_port: int = 0
-    trouble: Problem | None = None
+    problem: Problem | None = None
 
 
 def meet(
-    host: Host, team: Team, addresses: Mapping[str, NetworkAddress], options: Options
+    host: Host,
+    team: Team,
+    addresses: Mapping[str, NetworkAddress],
+    backend: Backend,
+    settings: RendezvousSettings,
+    *,
+    measure: bool = False,
+    variables: Mapping[str, str] | None = None,
 ) -> Report:
     """Run the rendezvous and remove its job. All members of the team call this together.
 
     Each gets the same report, except that a member whose node was lost raises UnreachableError.
+    The master's port and timeout hold for all.
     """
     host, names = host.as_login, list(addresses)
-    answers = team.share(_prepare(host, options, is_master=host.name == names[0]))
-    dropped = _Readiness(trouble=Problem("the node dropped out before its rank started"))
+    mode = Mode.MPI if backend is Backend.MPI else Mode.TORCH
+    answers = team.share(_prepare(host, mode, settings, is_master=host.name == names[0]))
+    dropped = _Readiness(problem=Problem("the node dropped out before its rank started"))
     ready = [answers.get(name, dropped) for name in names]
-    timeout = team.agree(options.timeout)
-    if any(each.trouble for each in ready):
-        ranks = [RankState(name, n, trouble=ready[n].trouble) for n, name in enumerate(names)]
+    timeout = team.agree(settings.timeout.number)
+    if any(each.problem for each in ready):
+        ranks = [RankState(name, n, problem=ready[n].problem) for n, name in enumerate(names)]
         return Report(ranks, find_faults(ranks, "", timeout, 0))
 
-    settings = {
-        "backend": options.backend.value,
-        "cuda": options.cuda or options.backend is Backend.NCCL,
+    rank_settings = {
+        "backend": backend.value,
+        "cuda": settings.require_cuda or backend is Backend.NCCL,
         "timeout": timeout + _TORCH_EXTRA_SECONDS,
-        "measure": options.measure,
+        "measure": measure,
         "probes": [(str(addresses[x].address), answers[x].probe_port) for x in names],
     }
     part = PartSpec(
-        request=PartRequest(_COMMAND, options.launcher),
+        request=PartRequest(_COMMAND, mode),
         slots=dict.fromkeys(names, 1),
         master_port=ready[0].master_port,
-        variables={**options.variables, rank_program.SETTINGS_VARIABLE: json.dumps(settings)},
+        variables={**(variables or {}), rank_program.SETTINGS_VARIABLE: json.dumps(rank_settings)},
     )
     spec = JobSpec(
         name="rendezvous",
@@ -105,7 +98,7 @@ def meet(
         program=Path(rank_program.__file__).read_text("utf-8"),
     )
     tracker, job_id = team.agree((RankTracker(names, timeout), spec.id))
-    _run_job(host, team, replace(spec, id=job_id), tracker, options.python, timeout)
+    _run_job(host, team, replace(spec, id=job_id), tracker, settings.python_spec, timeout)
     team.share(None)
     if daemon := missing_daemon(tracker.ranks[0].output):
         _look_for(daemon, host, tracker.ranks[names.index(host.name)])
@@ -114,20 +107,24 @@ def meet(
     return Report(tracker.ranks, find_faults(tracker.ranks, master, timeout, tracker.stopped_at))
 
 
-def _prepare(host: Host, options: Options, *, is_master: bool) -> _Readiness:
-    mode = options.launcher.value
+def _prepare(
+    host: Host, mode: Mode, settings: RendezvousSettings, *, is_master: bool
+) -> _Readiness:
+    port = settings.port.number if settings.port else None
     try:
-        host.call(check_launcher, mode=mode, words=list(_COMMAND), python=options.python)
-        return _Readiness(free_port(host, 0), free_port(host, options.port) if is_master else 0)
+        host.call(
+            check_launcher, mode=mode.value, words=list(_COMMAND), python=settings.python_spec
+        )
+        return _Readiness(free_port(host, 0), free_port(host, port) if is_master else 0)
     except NodeError as error:
-        return _Readiness(trouble=error.problem)
+        return _Readiness(problem=error.problem)
 
 
 def _look_for(daemon: str, host: Host, state: RankState) -> None:
     """Take the blame from mpirun if this is the node that lacks its daemon."""
     if state.rank and not host.ask(has_program, entry("found", bool), name=daemon):
         hint = "Install the same Open MPI as on its peers: `jetfleet apply --tags openmpi`."
-        state.trouble = Problem(f"mpirun cannot find {daemon} on this node", hint)
+        state.problem = Problem(f"mpirun cannot find {daemon} on this node", hint)
 
 
 def _run_job(
@@ -145,13 +142,13 @@ def _run_job(
                 _follow(host, Job(spec.description), tracker, state)
             except NodeError as error:
                 with tracker.updating(state.rank) as current:
-                    current.trouble = error.problem
+                    current.problem = error.problem
     except UnreachableError as error:
         # This counts after the stop too, since a silent node is noticed only then.
         is_lost = True
-        state.trouble = Problem(f"the node was lost {state.stage.phrase}")
+        state.problem = Problem(f"the node was lost {state.stage.phrase}")
         raise UnreachableError(
-            f"{state}: {state.trouble.message}",
+            f"{state}: {state.problem.message}",
             hint="Check its power supply and its cable. Its rank ends by itself.",
             evidence=error.problem.message,
         ) from None

@@ -105,7 +105,7 @@ class RankState:
     """How its process, or its torchrun, ended by itself."""
     has_exit_code: bool = False
     """It exited, and was not killed by a signal."""
-    trouble: Problem | None = None
+    problem: Problem | None = None
     """Why it could not be started, or how its node was lost."""
     output: str = ""
     """The end of what it and its launcher printed, without its reports."""
@@ -117,7 +117,7 @@ class RankState:
 
     @property
     def has_failed(self) -> bool:
-        return self.stage != Stage.DONE and bool(self.error or self.end or self.trouble)
+        return self.stage != Stage.DONE and bool(self.error or self.end or self.problem)
 
     @property
     def mpi_library(self) -> str:
@@ -151,7 +151,7 @@ class RankState:
         """Record how the rank or its launcher ended, once its whole log has been read."""
         self.read(b"\n")
         if job.state is State.LOST:
-            self.trouble = Problem(f"the job's supervisor was killed {self.stage.phrase}")
+            self.problem = Problem(f"the job's supervisor was killed {self.stage.phrase}")
         elif 0 in job.ranks.values():
             self.end = "exited with 0"
         for fault in job.faults:

@@ -107,8 +107,8 @@ def _warn_of_gaps(host: Host, roster: Roster, has_changed: bool, own_names: Sequ
 
 
 def _prove_logins(host: Host, team: Team, members: Sequence[Member]) -> None:
-    # A name leads to the same options as its address, so it is tried only after a change.
-    has_changed = any(team.share(bool(host.outcome.changes)).values())
+    # A name leads to the same options as its address, so only a node that changed tries it.
+    has_changed = bool(host.outcome.changes)
     names = documents.host_names(members)
     spellings = {
         each.name: [str(each.address), *(names[each.name][:1] if has_changed else ())]

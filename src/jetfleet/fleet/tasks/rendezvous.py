@@ -11,7 +11,7 @@ from jetfleet.events import ClusterTested
 from jetfleet.fleet.cluster.absent import absent_members
 from jetfleet.fleet.cluster.addresses import locate
 from jetfleet.fleet.common.settings import Backend
-from jetfleet.fleet.rendezvous.run import Options, meet
+from jetfleet.fleet.rendezvous.run import meet
 from jetfleet.fleet.rendezvous.settings import RendezvousSettings
 from jetfleet.fleet.rendezvous.state import RankState
 from jetfleet.node.lib.environment import export_variables
@@ -37,15 +37,11 @@ def rendezvous(host: Host, *, settings: RendezvousSettings) -> Result:
     rank = list(addresses).index(host.name)
     if rank == 0 and not _report_coverage(host, cluster_name, addresses):
         return {"skipped": True}
-    port = settings.port.number if settings.port else None
     devices = {}
     mpi: Result = {}
     # mpi last, so that the others are proved whatever becomes of it.
     for backend in sorted(set(backends), key=lambda each: (each is Backend.MPI, each)):
-        options = Options(
-            backend, settings.python_spec, settings.require_cuda, settings.timeout.number, port
-        )
-        report = meet(host, team, addresses, options)
+        report = meet(host, team, addresses, backend, settings)
         own = report.ranks[rank]
         if own.lacks_libuv:
             host.as_login.call(export_variables, name="libuv", variables={"USE_LIBUV": "0"})

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
+from dataclasses import replace
 from pathlib import Path
 
 from jetfleet.engine.host import Host
 from jetfleet.engine.runner import HostRunner
-from jetfleet.fleet.python.location import python_spec
-from jetfleet.fleet.pytorch.options import Backend
-from jetfleet.fleet.rendezvous.run import Options, meet
+from jetfleet.fleet.common.settings import Backend
+from jetfleet.fleet.rendezvous.run import meet
 from jetfleet.fleet.verify.gather import ask_nodes
 from jetfleet.fleet.verify.observed import FleetSurvey, NodeSurvey
 
@@ -23,7 +23,7 @@ def run_rendezvous(runner: HostRunner, fleet: FleetSurvey) -> None:
         wanting = [
             node
             for node in fleet.reached
-            if backend in node.settings.dist_backends and not fleet.is_alone(node)
+            if backend in node.settings.backends and not fleet.is_alone(node)
         ]
         reasons = {node: _why_unfit(node, backend) for node in wanting}
         fit = [node for node in wanting if not reasons[node]]
@@ -44,26 +44,17 @@ def _why_unfit(node: NodeSurvey, backend: Backend) -> str:
         return f"it cannot take part: see {causes[0]}"
     if node.address_problem:
         return node.address_problem.message
-    return (
-        ""
-        if node.cluster_address and node.get("python")
-        else "its address or its Python is not known"
-    )
+    is_known = node.cluster_address and node.get("python")
+    return "" if is_known else "its address or its Python is not known"
 
 
 def _take_part(fleet: FleetSurvey, backend: Backend, host: Host, node: NodeSurvey) -> None:
     settings = node.settings
     team = host.join(settings.cluster_name)
     addresses = {name: held for name in team.members if (held := fleet.nodes[name].cluster_address)}
-    options = Options(
-        backend,
-        settings.python_spec
-        if settings.torch_image
-        else python_spec(Path(str(node["python"].get("path")))),
-        settings.require_cuda,
-        settings.rendezvous_timeout.number,
-        settings.rendezvous_port.number if settings.rendezvous_port else None,
-        measure=True,
-        variables=host.environment,
+    if not settings.image:
+        # The Python that the other checks have looked at.
+        settings = replace(settings, python=Path(str(node["python"].get("path"))))
+    node.rendezvous[backend.value] = meet(
+        host, team, addresses, backend, settings, measure=True, variables=host.environment
     )
-    node.rendezvous[backend.value] = meet(host, team, addresses, options)

@@ -7,7 +7,6 @@ import math
 import time
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
-from pathlib import Path
 
 from jetfleet.engine.host import Host, NodeError
 from jetfleet.engine.runner import HostRunner
@@ -19,8 +18,6 @@ from jetfleet.fleet.verify.optional import OPTIONAL_PARTS
 from jetfleet.node.pytorch.exercise import probe_torch
 from jetfleet.node.verify.survey import survey_node
 
-# Where the openmpi role installs, with root and without.
-_MPI_PREFIXES = [Path("/opt/openmpi"), Path("~/.local/opt/openmpi")]
 # Python and CUDA would each leave a cache behind.
 _LEAVE_NO_TRACE = {"PYTHONDONTWRITEBYTECODE": "1", "CUDA_CACHE_DISABLE": "1"}
 
@@ -57,11 +54,11 @@ def survey(fleet: FleetSurvey, parts: Collection[str], host: Host, node: NodeSur
         survey_node,
         parts=[each for each in parts if each not in left_out],
         cuda_home=settings.cuda_home,
-        venv=settings.python_venv,
-        hostfile=settings.hostfile_path,
-        mpi_prefixes=[settings.openmpi_prefix] if settings.openmpi_prefix else _MPI_PREFIXES,
-        uses_mpi=settings.needs_open_mpi,
-        look_up_names=not (fleet.quick or settings.jetfleet_offline),
+        venv=settings.venv,
+        hostfile=settings.hostfile.path,
+        mpi_prefixes=[settings.mpi.folder(rootless=each) for each in (False, True)],
+        uses_mpi=settings.mpi.needs_open_mpi,
+        look_up_names=not (fleet.quick or settings.offline),
         torch_python=settings.python_spec,
     )
     answered_at = time.time()
@@ -75,7 +72,7 @@ def survey(fleet: FleetSurvey, parts: Collection[str], host: Host, node: NodeSur
     node.survey = found
     for part in filter(node.wants, (each for each in parts if each in OPTIONAL_PARTS)):
         try:
-            found[part] = OPTIONAL_PARTS[part].read(host, node.optional)
+            found[part] = OPTIONAL_PARTS[part].read(host, node.settings)
         except NodeError as error:
             node.errors[part] = error.problem.message
     # A controller that is its own node need not have sshd. Logins from peers would then fail.
@@ -103,8 +100,8 @@ def import_torch(host: Host, node: NodeSurvey) -> None:
             probe_torch,
             python=settings.python_spec,
             use_cuda=settings.require_cuda and has_cuda,
-            imports=list(map(str, settings.torch_imports)),
-            timeout=settings.torch_probe_timeout,
+            imports=list(map(str, settings.torch.imports)),
+            timeout=settings.torch.timeout,
             leave_no_trace=True,
         )
     except NodeError as error:

@@ -60,7 +60,7 @@ def folded(judged: Judged, fleet: FleetSurvey, inventory: str) -> Iterator[Check
         for (status, cause, fix), evidence in groups.items():
             hosts = tuple(evidence)
             cause = cause if status.is_problem else ""
-            limit = () if fleet.is_whole and len(hosts) == len(fleet.nodes) else hosts
+            limit = () if not fleet.outside and len(hosts) == len(fleet.nodes) else hosts
             fix = addressed(fix, inventory, limit)
             yield Check(id_, hosts, status, _joined(evidence), cause, fix)
 

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from jetfleet.errors import Problem
 from jetfleet.fleet.cluster.addresses import NetworkAddress
-from jetfleet.fleet.verify.optional import OPTIONAL_PARTS, OptionalSettings, nothing_optional
+from jetfleet.fleet.python.lockfile import Lock
+from jetfleet.fleet.python.requirements import Requirements
+from jetfleet.fleet.verify.optional import OPTIONAL_PARTS
 from jetfleet.fleet.verify.settings import VerifySettings
-from jetfleet.fleet.verify.wanted import WantedPackages
 
 if TYPE_CHECKING:
     from jetfleet.fleet.rendezvous.run import Report as Rendezvous
@@ -33,8 +34,8 @@ class NodeSurvey:
 
     name: str
     settings: VerifySettings
-    optional: OptionalSettings = field(default_factory=nothing_optional)
-    wanted: WantedPackages | None = None
+    requirements: Requirements = field(default_factory=Requirements)
+    lock: Lock | None = None
     problem: Problem | None = None
     """Why nothing more could be asked of it."""
     is_unreachable: bool = False
@@ -65,9 +66,28 @@ class NodeSurvey:
     failed: set[str] = field(default_factory=set)
     """The checks that have failed so far, whose consequences later ones need not report."""
 
+    @property
+    def measurements(self) -> dict[str, Any]:
+        """What was measured, as numbers. What was not is None or left out."""
+        all_reduce = {
+            backend: {
+                "latency_ms": round(max(rank.latency for rank in outcome.ranks) * 1e3, 3),
+                "bandwidth_mb_per_s": round(min(rank.bandwidth for rank in outcome.ranks) / 1e6, 3),
+            }
+            for backend, outcome in self.rendezvous.items()
+            if not isinstance(outcome, str) and not outcome.faults and len(outcome.ranks) > 1
+        }
+        return {
+            "clock_offset_s": None if self.clock_offset is None else round(self.clock_offset, 3),
+            "bandwidth_mbit_per_s": {
+                peer: round(rate * 8 / 1e6, 1) for peer, rate in self.rates.items()
+            },
+            "all_reduce": all_reduce,
+        }
+
     def wants(self, id_: str) -> bool:
         """False for the check of something optional that the inventory does not ask of it."""
-        return id_ not in OPTIONAL_PARTS or bool(OPTIONAL_PARTS[id_].setting(self.optional))
+        return id_ not in OPTIONAL_PARTS or bool(OPTIONAL_PARTS[id_].setting(self.settings))
 
     def __getitem__(self, part: str) -> Part:
         found = self.get(part)
@@ -93,10 +113,6 @@ class FleetSurvey:
     """The cluster of each node outside the limit, or None where that is unknown."""
     outside_addresses: dict[str, str] = field(default_factory=dict)
     """The cluster addresses of those nodes, where the inventory tells."""
-
-    @property
-    def is_whole(self) -> bool:
-        return not self.outside
 
     @property
     def reached(self) -> list[NodeSurvey]:

@@ -7,43 +7,30 @@ code.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from jetfleet.engine.host import Host
 from jetfleet.engine.replies import having
-from jetfleet.fleet.artifacts.apt.settings import AptSettings
-from jetfleet.fleet.jetson.components import ComponentSettings, read_missing
-from jetfleet.fleet.jetson.storage import StorageSettings, read_ssd
-from jetfleet.fleet.jetson.time_source import TimeSettings, read_chrony
+from jetfleet.fleet.jetson.components import read_missing
+from jetfleet.fleet.jetson.storage import read_ssd
+from jetfleet.fleet.jetson.time_source import read_chrony
 from jetfleet.fleet.models.install import examine_models
-from jetfleet.fleet.models.settings import ModelList
+from jetfleet.fleet.verify.settings import VerifySettings
 from jetfleet.node.apt.tasks import read_sources
 from jetfleet.node.model import Result
-from jetfleet.project.settings import read_settings
-from jetfleet.templating.scope import Scope
-
-
-@dataclass(frozen=True)
-class OptionalSettings:
-    jetpack: ComponentSettings
-    apt: AptSettings
-    storage: StorageSettings
-    time: TimeSettings
-    models: ModelList
 
 
 class OptionalPart(NamedTuple):
     variable: str
-    setting: Callable[[OptionalSettings], object]
-    read: Callable[[Host, OptionalSettings], Result]
+    setting: Callable[[VerifySettings], object]
+    read: Callable[[Host, VerifySettings], Result]
 
 
 OPTIONAL_PARTS = {
     "components": OptionalPart(
         "jetpack_components",
-        lambda settings: settings.jetpack.components,
-        lambda host, settings: read_missing(host, settings.jetpack),
+        lambda settings: settings.components.components,
+        lambda host, settings: read_missing(host, settings.components),
     ),
     "apt": OptionalPart(
         "apt_through_controller",
@@ -64,7 +51,3 @@ OPTIONAL_PARTS = {
         lambda host, settings: examine_models(host, settings.models),
     ),
 }
-
-
-def nothing_optional() -> OptionalSettings:
-    return read_settings(OptionalSettings, Scope([]))

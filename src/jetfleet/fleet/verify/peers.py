@@ -105,7 +105,7 @@ def _try_links_and_logins(
 def look_up_hostnames(fleet: FleetSurvey, host: Host, node: NodeSurvey) -> None:
     listed = dict(hosts_entries(str(node.get("names").get("etc_hosts"))))
     names = [name for name in fleet.hostnames(node) if name not in listed]
-    if names and not node.settings.jetfleet_offline:
+    if names and not node.settings.offline:
         parse = entry("addresses", dict[str, list[str]])
         node.looked_up = host.ask(look_up_names, parse, names=names)
 

@@ -11,18 +11,13 @@ from jetfleet.engine.run import Run
 from jetfleet.engine.runner import HostRunner
 from jetfleet.errors import InputError, Location, suggest
 from jetfleet.fleet.common.output_file import refuse_same_file, write_file
-from jetfleet.fleet.common.settings import read_node_settings
 from jetfleet.fleet.verify import gather, peers, state
 from jetfleet.fleet.verify.checks import CHECKS
 from jetfleet.fleet.verify.gather import ask_nodes
+from jetfleet.fleet.verify.inventory import clusters_outside_limit, outside_addresses, read_nodes
 from jetfleet.fleet.verify.judge import compare, folded, judge
-from jetfleet.fleet.verify.measurements import measurements_of
-from jetfleet.fleet.verify.observed import FleetSurvey, NodeSurvey
-from jetfleet.fleet.verify.optional import OptionalSettings
-from jetfleet.fleet.verify.outside import outside_addresses
+from jetfleet.fleet.verify.observed import FleetSurvey
 from jetfleet.fleet.verify.results import Check, Report
-from jetfleet.fleet.verify.settings import clusters_outside_limit, read_verify_settings
-from jetfleet.fleet.verify.wanted import read_wanted
 from jetfleet.masking import SECRETS
 
 
@@ -43,11 +38,7 @@ def verify(
     saved = state.load(against) if against else None
     refuse_same_file(against=against, save=save)
     earlier = state.read_earlier(save) if save else {}
-    settings, optional = read_verify_settings(run), read_node_settings(OptionalSettings, run)
-    wanted = read_wanted(run)
-    nodes = {
-        name: NodeSurvey(name, settings[name], optional[name], wanted[name]) for name in settings
-    }
+    nodes = read_nodes(run)
     if not nodes:
         raise InputError("there is no node to verify", location=Location(str(run.inventory.path)))
     if only is None:
@@ -65,7 +56,7 @@ def verify(
     checks = tuple(_masked(each) for each in folded(judged, fleet, str(run.inventory.path)))
     unreachable = tuple(name for name, node in nodes.items() if node.is_unreachable)
     left_out = tuple(dict.fromkeys(name for each in nodes.values() for name in fleet.absent(each)))
-    measured = {name: measurements_of(node) for name, node in nodes.items()}
+    measured = {name: node.measurements for name, node in nodes.items()}
     return Report(tuple(nodes), checks, unreachable, left_out, measured, strict)
 
 

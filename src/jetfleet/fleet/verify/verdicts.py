@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -129,25 +129,3 @@ def majority(values: Iterable[T]) -> list[T]:
     """The value that is more common than any other, in a list that is empty if there is none."""
     ranked = Counter(values).most_common(2)
     return [ranked[0][0]] if len(ranked) == 1 or (ranked and ranked[0][1] > ranked[1][1]) else []
-
-
-def at_fault(
-    pairs: Collection[tuple[str, str]], *, prefer_source: bool = False
-) -> dict[str, list[tuple[str, str]]]:
-    """The few nodes that account for all the failed (from, to) pairs, with the pairs of each.
-
-    Where nothing tells the two ends apart, both are named, or with `prefer_source` the first.
-    """
-    blamed: dict[str, list[tuple[str, str]]] = {}
-    while pairs:
-        by_end: dict[str, list[tuple[str, str]]] = {}
-        for pair in pairs:
-            for end in pair:
-                by_end.setdefault(end, []).append(pair)
-        most = max(map(len, by_end.values()))
-        worst = {name for name, own in by_end.items() if len(own) == most}
-        if prefer_source:
-            worst = worst & {source for source, _ in pairs} or worst
-        blamed |= {name: by_end[name] for name in worst}
-        pairs = [pair for pair in pairs if worst.isdisjoint(pair)]
-    return blamed

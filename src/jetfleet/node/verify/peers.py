@@ -6,7 +6,7 @@ import socket
 import time
 from typing import Dict, List
 
-from jetfleet.node.cluster.logins import log_in
+from jetfleet.node.cluster.logins import AT_ONCE, log_in, log_in_cheaply
 from jetfleet.node.lib import network
 from jetfleet.node.lib.threads import each_at_once
 from jetfleet.node.model import Result, TaskError, task
@@ -15,9 +15,6 @@ from jetfleet.node.runtime import Node
 _SENDING_SECONDS = 0.3
 _MOST_BYTES = 64 << 20
 _STALL_SECONDS = 15.0
-_LOGINS_AT_ONCE = 4
-# The newer default costs several times the CPU, on both boards.
-_CHEAP_EXCHANGE = "KexAlgorithms=curve25519-sha256"
 
 
 @task(one_shot=True)
@@ -36,9 +33,7 @@ def try_peers(
     """
     links = _try_links(node, address, ports, patience) if ports else {}
     targets = [peer for peer in logins if peer not in links]
-    errors = each_at_once(
-        lambda peer: _log_in(node, [peer, *logins[peer]]), targets, _LOGINS_AT_ONCE
-    )
+    errors = each_at_once(lambda peer: _log_in(node, [peer, *logins[peer]]), targets, AT_ONCE)
     return {
         "links": links,
         "routes": {peer: network.interface_to(peer, address) for peer in ports if peer != address},
@@ -159,11 +154,9 @@ def _log_in(node: Node, spellings: List[str]) -> str:
     errors = []
     for spelling in spellings:
         try:
-            error = log_in(node, spelling, [_CHEAP_EXCHANGE])
+            error = log_in_cheaply(node, spelling)
         except TaskError as missing:
             return missing.message
-        if "no matching key exchange" in error:
-            error = log_in(node, spelling)
         if "Host key verification" in error and _takes_any_key(node, spelling):
             unchecked = ["StrictHostKeyChecking=no", "UserKnownHostsFile=/dev/null"]
             error = log_in(node, spelling, unchecked)

@@ -36,7 +36,7 @@ _CARRIER = (
 
 def jetpack(node: NodeSurvey, fleet: FleetSurvey) -> Verdicts:
     try:
-        require(dict(node["board"]), node.settings.jetpack_version)
+        require(dict(node["board"]), node.settings.jetpack.version)
     except JetfleetError as error:
         yield failed_with(error.problem)
     yield from _l4t_packages(node["l4t_packages"])
@@ -76,7 +76,7 @@ def cuda(node: NodeSurvey, fleet: FleetSurvey) -> Verdicts:
         return
     toolkit = node["cuda"]
     board = toolkit["board"]
-    is_needed = needs_toolkit(board, in_image=bool(node.settings.torch_image))
+    is_needed = needs_toolkit(board, in_image=bool(node.settings.image))
     if is_needed and not (toolkit["compiler"] or toolkit["runtime"]):
         fix = f"{how_to_install(dict(toolkit))} Without a GPU, set `require_cuda: false`."
         yield failed(f"there is no CUDA toolkit in {toolkit['home']}", "", fix)
@@ -112,9 +112,9 @@ def _why_no_kernel_ran(node: NodeSurvey) -> Verdicts:
 
 
 def power(node: NodeSurvey, fleet: FleetSurvey) -> Verdicts:
-    found, wanted = node["power"], node.settings.power_mode
+    found, wanted = node["power"], node.settings.power.mode
     mode, modes = found["mode"], found["modes"]
-    is_asked = bool(wanted or node.settings.power_pin_clocks) and is_jetson(node["board"])
+    is_asked = bool(wanted or node.settings.power.pin_clocks) and is_jetson(node["board"])
     if not modes:
         reason = "it has no /etc/nvpmodel.conf that lists power modes"
         yield could_not_run(reason) if is_asked else skipped(reason)
@@ -130,9 +130,9 @@ def power(node: NodeSurvey, fleet: FleetSurvey) -> Verdicts:
             yield failed(cause, evidence, "jetfleet exec --become -m reboot")
         elif chosen.name != mode:
             yield failed(f"the power mode is not {chosen.name}", evidence, applying("power"))
-    if node.settings.power_pin_clocks and found["clocks_pinned"] is None:
+    if node.settings.power.pin_clocks and found["clocks_pinned"] is None:
         yield could_not_run("the kernel shows no frequency limits for the CPU or the GPU")
-    elif node.settings.power_pin_clocks and not found["clocks_pinned"]:
+    elif node.settings.power.pin_clocks and not found["clocks_pinned"]:
         evidence = "the lowest frequency of the CPU or the GPU is below its highest"
         yield failed("the clocks are not pinned (`power_pin_clocks`)", evidence, applying("power"))
     faster = f" (the fastest is {found['fastest']})" if found["fastest"] not in (mode, None) else ""

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
+from jetfleet.fleet.cluster.pairs import at_fault
 from jetfleet.fleet.verify.observed import FleetSurvey, NodeSurvey, Part
 from jetfleet.fleet.verify.verdicts import (
     Verdict,
     Verdicts,
     applying,
-    at_fault,
     blocked,
     could_not_run,
     failed,

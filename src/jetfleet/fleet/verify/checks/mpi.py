@@ -27,7 +27,7 @@ def mpi(node: NodeSurvey, fleet: FleetSurvey) -> Verdicts:
     installs, first = found["installs"], found["first"]
     with_cuda = [prefix for prefix, install in installs.items() if install["cuda"]]
     built = found["own"] or next(iter(with_cuda), None)
-    if not installs and not node.settings.needs_open_mpi:
+    if not installs and not node.settings.mpi.needs_open_mpi:
         yield skipped("mpi is not in `dist_backends`")
     elif not installs:
         evidence = f"the mpirun under {first} is of another kind" if first else "there is no mpirun"

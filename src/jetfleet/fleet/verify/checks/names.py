@@ -8,7 +8,7 @@ from ipaddress import ip_address
 
 from jetfleet.fleet.cluster.addresses import NetworkSurvey, is_address
 from jetfleet.fleet.cluster.documents import awaits_bootstrap, hosts_entries
-from jetfleet.fleet.pytorch.options import Backend
+from jetfleet.fleet.common.settings import Backend
 from jetfleet.fleet.verify.observed import FleetSurvey, NodeSurvey, Part
 from jetfleet.fleet.verify.verdicts import (
     Verdicts,
@@ -73,7 +73,7 @@ def hosts(node: NodeSurvey, fleet: FleetSurvey) -> Verdicts:
     if found["hostfile"] is None:
         if node.settings.uses_mpi:
             yield warned("there is no hostfile for mpirun", f"{path} is missing", _REWRITE)
-        yield skipped(f"there is no hostfile at {node.settings.hostfile_path}")
+        yield skipped(f"there is no hostfile at {node.settings.hostfile.path}")
     elif faults := list(_hostfile_faults(node, fleet, found["hostfile"], table)):
         evidence = "\n".join(f"{path} {fault}" for fault in faults)
         yield failed("the hostfile does not agree with the inventory", evidence, _REWRITE)
@@ -124,7 +124,7 @@ def _hostnames(node: NodeSurvey, fleet: FleetSurvey, table: _Table) -> Verdicts:
             wrong.append(f"{name}, the hostname of {owner.name}, {outcome}")
             if awaits_bootstrap(owner.name, name):
                 fix = f"jetfleet bootstrap\n{_REWRITE}"
-    if wrong and node.settings.dist_backends and len(fleet.addresses(node)) > 1:
+    if wrong and node.settings.backends and len(fleet.addresses(node)) > 1:
         cause = "`torchrun --rdzv-backend c10d` would hang, since it finds nodes by their hostnames"
         yield warned(cause, first_of(wrong, 3), fix)
 
@@ -150,10 +150,10 @@ def _interfaces(node: NodeSurvey, fleet: FleetSurvey, table: _Table) -> Verdicts
     if missing := [name for name in (chosen.split(",") if chosen else ()) if name not in links]:
         evidence = f"its interfaces are {', '.join(links)}"
         yield explained(f"Unable to find address for: {missing[0]}", evidence)
-    if len(fleet.members(node)) + len(fleet.absent(node)) == 1 or not node.settings.dist_backends:
+    if len(fleet.members(node)) + len(fleet.absent(node)) == 1 or not node.settings.backends:
         return
     # NCCL jobs use gloo only on request, and MPI jobs never.
-    uses_gloo = Backend.GLOO in node.settings.dist_backends
+    uses_gloo = Backend.GLOO in node.settings.backends
     loopback = [each for name, each in table if name == hostname.lower() and each[:4] == "127."]
     if loopback and not chosen:
         evidence = f"the hostname resolves to {loopback[0]}, and GLOO_SOCKET_IFNAME is not set"
@@ -194,7 +194,7 @@ def _hostfile_faults(
         slots |= {each.name: int(count[1]) if count else None for each in owners}
         unknown += [] if owners else [entry]
     for each in members:
-        wanted = each.settings.hostfile_slots.number
+        wanted = each.settings.hostfile.slots.number
         if each.name not in slots and each.cluster_address:
             yield f"lacks {each.name} ({each.cluster_address.address})"
         elif slots.get(each.name) not in (None, wanted):

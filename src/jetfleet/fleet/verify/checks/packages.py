@@ -1,4 +1,4 @@
-"""Compares a node's Python packages with the project's requirements, and with its lock."""
+"""Checks a node's Python packages for damage, and against the project's requirements and lock."""
 
 from __future__ import annotations
 
@@ -21,26 +21,35 @@ _SHOWN = 8
 _NO_BOARD = dict.fromkeys(["l4t", "jetpack", "compute_capability"])
 
 
+def damage(node: NodeSurvey) -> Verdicts:
+    if damaged := node["python"].get("damaged"):
+        yield failed(
+            "files of its venv are missing, empty or cut short, as after a power cut",
+            first_of([f"{name}: {path}" for name, path in damaged.items()], _SHOWN),
+            applying("pytorch"),
+        )
+
+
 def packages(node: NodeSurvey) -> Verdicts:
-    wanted, found = node.wanted, node["python"]
-    if not (wanted and (wanted.lock or wanted.requirements.lines)):
+    settings, found = node.settings.torch, node["python"]
+    if not (node.lock or node.requirements.lines):
         return
     python = InstalledPython.parse(found)
     try:
-        requirements = wanted.requirements.for_node(python.markers)
+        requirements = node.requirements.for_node(python.markers)
     except JetfleetError as error:
         yield failed(error.problem.message, str(error.problem.location), error.problem.hint)
         return
-    is_managed = node.settings.torch_install is not Method.EXISTING
-    if is_managed and wanted.lock:
-        yield from _against_lock(found, python, requirements, wanted.lock)
+    is_managed = settings.method is not Method.EXISTING
+    if is_managed and node.lock:
+        yield from _against_lock(found, python, requirements, node.lock)
         return
-    board = board_builds(found.get("board", {}), wanted.settings.board_packages)
+    board = board_builds(found.get("board", {}), settings.board_packages)
     # People install into a Python of their own with --no-deps, to keep JetPack's cv2, say.
     is_complete = is_managed and not found.get("image")
     if unmet := python.unmet(requirements, board, with_dependencies=is_complete):
         yield failed(
-            f"its Python does not have all of {wanted.settings.wanted_names}",
+            f"its Python does not have all of {settings.wanted_names}",
             first_of(unmet, _SHOWN),
             applying("pytorch") if is_managed else install_by_hand(python.path),
         )

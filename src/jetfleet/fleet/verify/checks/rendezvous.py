@@ -26,7 +26,7 @@ _CAUSES = ("ssh", "cuda", "torch", "distributed", "mpi", "network", "idle", "ren
 
 
 def rendezvous(node: NodeSurvey, fleet: FleetSurvey) -> Verdicts:
-    if fleet.quick or not node.settings.dist_backends:
+    if fleet.quick or not node.settings.backends:
         yield skipped("--quick leaves it out" if fleet.quick else "`dist_backends` is empty")
         return
     members = fleet.members(node)
@@ -59,7 +59,7 @@ def rendezvous(node: NodeSurvey, fleet: FleetSurvey) -> Verdicts:
 
 
 def _backends(node: NodeSurvey) -> str:
-    return ", ".join(sorted({each.value for each in node.settings.dist_backends}))
+    return ", ".join(sorted({each.value for each in node.settings.backends}))
 
 
 def _summary(ranks: Sequence[RankState], members: int) -> str:

@@ -6,7 +6,8 @@ import shlex
 from collections.abc import Sequence
 
 from jetfleet.fleet.bootstrap.clock import describe_skew
-from jetfleet.fleet.common.diagnosis import USE_LESS_RAM, diagnose
+from jetfleet.fleet.common.diagnosis import diagnose
+from jetfleet.fleet.common.signatures import USE_LESS_RAM
 from jetfleet.fleet.verify.observed import FleetSurvey, NodeSurvey, Part
 from jetfleet.fleet.verify.verdicts import (
     Verdicts,
@@ -110,7 +111,7 @@ def clock(node: NodeSurvey, fleet: FleetSurvey) -> Verdicts:
     # bootstrap leaves a small skew to the time service.
     is_far_off = abs(node.skew) > TOLERANCE_SECONDS
     fix = "jetfleet bootstrap" if is_far_off else running("timedatectl set-ntp true", root=True)
-    if node.optional.time.source:
+    if node.settings.time.source:
         fix = applying("time")
     if len(fleet.reached) > 1 and all(abs(e.skew - node.skew) < _SKEW_WARNS for e in fleet.reached):
         advice = "The nodes agree with each other, so check this machine's clock first."
@@ -119,7 +120,7 @@ def clock(node: NodeSurvey, fleet: FleetSurvey) -> Verdicts:
         yield failed(
             "every node's clock differs from this machine's", evidence, fix, matters=matters
         )
-    elif node.skew < -_SKEW_FAILS and node.optional.time.source:
+    elif node.skew < -_SKEW_FAILS and node.settings.time.source:
         yield failed("the node's clock is in the past, so apt and TLS can fail", evidence, fix)
     elif node.skew < -_SKEW_FAILS:
         yield explained("Release file is not valid yet (invalid for another ...)", evidence)
@@ -147,7 +148,7 @@ def _describe_ranks(ranks: Sequence[Part], evidence: str) -> tuple[str, str, str
 
 def idle(node: NodeSurvey, fleet: FleetSurvey) -> Verdicts:
     ranks, ports = node["processes"]["ranks"], node["processes"]["ports"]
-    wanted = node.settings.rendezvous_port
+    wanted = node.settings.port
     port = wanted.number if wanted else _TORCHRUN_PORT
     in_use = [f"port {port} is in use"] if port in ports else []
     if ranks:

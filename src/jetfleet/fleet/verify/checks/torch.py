@@ -8,15 +8,10 @@ from dataclasses import replace
 
 from packaging.version import Version
 
-from jetfleet.fleet.common.diagnosis import (
-    NO_DISTRIBUTED,
-    NO_GPU_ACCESS,
-    diagnose,
-    diagnose_failure,
-)
+from jetfleet.fleet.common.diagnosis import diagnose, diagnose_failure
+from jetfleet.fleet.common.signatures import NO_DISTRIBUTED, NO_GPU_ACCESS
 from jetfleet.fleet.pytorch.proof import cannot_import, extension_problem
-from jetfleet.fleet.verify.checks.environment import damage
-from jetfleet.fleet.verify.checks.packages import packages
+from jetfleet.fleet.verify.checks.packages import damage, packages
 from jetfleet.fleet.verify.observed import FleetSurvey, NodeSurvey, Part
 from jetfleet.fleet.verify.verdicts import (
     Verdict,
@@ -53,7 +48,7 @@ def torch(node: NodeSurvey, fleet: FleetSurvey) -> Verdicts:
     yield from _indexes(python)
     yield from damage(node)
     yield from packages(node)
-    build, wanted = python["torch"], node.settings.torch_version
+    build, wanted = python["torch"], node.settings.torch.version
     version = (node.torch or {}).get("version") or (build or {}).get("version")
     # Only its numbers, since some of NVIDIA's versions are not valid ones.
     if wanted and version and not wanted.admit(Version(re.split(r"\.?[^\d.]", version)[0])):
@@ -79,7 +74,7 @@ def torch(node: NodeSurvey, fleet: FleetSurvey) -> Verdicts:
 
 
 def distributed(node: NodeSurvey, fleet: FleetSurvey) -> Verdicts:
-    wanted = [each.value for each in node.settings.dist_backends]
+    wanted = [each.value for each in node.settings.backends]
     if not wanted:
         yield skipped("`dist_backends` is empty")
         return
@@ -121,7 +116,7 @@ def _failure(node: NodeSurvey, fleet: FleetSurvey, probe: Part) -> Verdict:
     step, output = probe.get("step") or "starting Python", probe["output"]
     if probe["timed_out"]:
         return failed(
-            f"{step} did not finish within {node.settings.torch_probe_timeout:g} s",
+            f"{step} did not finish within {node.settings.torch.timeout:g} s",
             last_lines(output),
             "Look for a busy or swapping node with `jetfleet top`, or raise `torch_probe_timeout`.",
         )
@@ -129,7 +124,7 @@ def _failure(node: NodeSurvey, fleet: FleetSurvey, probe: Part) -> Verdict:
     if known and "cuda" in node.failed and known.id == NO_GPU_ACCESS:
         return skipped("it imports, but the GPU cannot be used: see cuda")
     lacks_distributed = probe.get("backends") == [] and known and known.id == NO_DISTRIBUTED
-    if lacks_distributed and node.settings.dist_backends and "distributed" in fleet.ids:
+    if lacks_distributed and node.settings.backends and "distributed" in fleet.ids:
         return blocked(f"{step} needs torch.distributed: see distributed", ["distributed"], [node])
     python = shlex.quote(node["python"]["path"])
     name = probe.get("importing") or "torch"

@@ -1,14 +1,23 @@
-"""Checks what an inventory may ask for on top: JetPack's parts, apt, an SSD and a time source."""
+"""Checks the optional features: JetPack's parts, apt, an SSD, a time source and models."""
 
 from __future__ import annotations
 
 from jetfleet.fleet.artifacts.apt.sources import ALLOW_IT, refused
 from jetfleet.fleet.verify.observed import FleetSurvey, NodeSurvey
-from jetfleet.fleet.verify.verdicts import Verdicts, applying, failed, passed, skipped, warned
+from jetfleet.fleet.verify.verdicts import (
+    Verdicts,
+    applying,
+    failed,
+    first_of,
+    passed,
+    skipped,
+    warned,
+)
 from jetfleet.node.jetson.probe import is_jetson
 from jetfleet.node.values import format_size
 
 _LITTLE_ROOM = 2 << 30
+_SHOWN = 8
 
 
 def components(node: NodeSurvey, fleet: FleetSurvey) -> Verdicts:
@@ -18,12 +27,12 @@ def components(node: NodeSurvey, fleet: FleetSurvey) -> Verdicts:
     elif found["missing"]:
         cause = "parts of JetPack that `jetpack_components` names are missing"
         yield failed(cause, f"missing: {', '.join(found['missing'])}", applying("jetpack"))
-    yield passed(", ".join(each.value for each in node.optional.jetpack.components))
+    yield passed(", ".join(each.value for each in node.settings.components.components))
 
 
 def apt(node: NodeSurvey, fleet: FleetSurvey) -> Verdicts:
     urls = node["apt"]["urls"]
-    if others := refused(urls, node.optional.apt.allowed_sources):
+    if others := refused(urls, node.settings.apt.allowed_sources):
         cause = "the controller does not fetch from some of the node's package sources"
         yield warned(cause, "\n".join(others), ALLOW_IT)
     elif not urls:
@@ -33,7 +42,7 @@ def apt(node: NodeSurvey, fleet: FleetSurvey) -> Verdicts:
 
 
 def storage(node: NodeSurvey, fleet: FleetSurvey) -> Verdicts:
-    found, path = node["storage"], node.optional.storage.mount_point
+    found, path = node["storage"], node.settings.storage.mount_point
     room = f"{format_size(found['free'])} free at {path}"
     if found["problem"]:
         yield failed(found["problem"], "", found["hint"])
@@ -47,7 +56,7 @@ def storage(node: NodeSurvey, fleet: FleetSurvey) -> Verdicts:
 
 
 def time(node: NodeSurvey, fleet: FleetSurvey) -> Verdicts:
-    found, source, fix = node["time"], str(node.optional.time.source), applying("time")
+    found, source, fix = node["time"], str(node.settings.time.source), applying("time")
     if found["source"] != source:
         was = f"it is set up for {found['source']}" if found["source"] else ""
         yield failed(f"the node is not set up for `time_source: {source}`", was, fix)
@@ -63,3 +72,19 @@ def time(node: NodeSurvey, fleet: FleetSurvey) -> Verdicts:
         yield passed(f"follows {found['address']}")
     else:
         yield passed("serves the time")
+
+
+def models(node: NodeSurvey, fleet: FleetSurvey) -> Verdicts:
+    found = node["models"]
+    if problem := found["lock"]:
+        yield failed(problem.message, problem.evidence, problem.hint)
+    elif found["faults"]:
+        evidence = first_of([f"{name}: {why}" for name, why in found["faults"].items()], _SHOWN)
+        yield failed("a model of `hf_models` is not in its cache", evidence, applying("models"))
+    else:
+        for name, commit in found["commits"].items():
+            theirs = (each.get("models").get("commits", {}) for each in fleet.nodes.values())
+            if any(each.get(name, commit) != commit for each in theirs):
+                cause = f"the nodes have different commits of {name}"
+                yield failed(cause, f"it has {commit}", applying("models"))
+    yield passed(", ".join(found["commits"]))
