@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import hashlib
 import http.server
+import ssl
 import subprocess
 import sys
 import threading
@@ -21,6 +22,8 @@ from jetfleet.fleet.artifacts.cache import Cache
 from jetfleet.fleet.artifacts.fetcher import Fetcher
 from jetfleet.fleet.artifacts.source import Source
 from jetfleet.fleet.openmpi.releases import UCX, pinned_source
+from jetfleet.fleet.python.indexes import Indexes
+from jetfleet.fleet.python.requirements import Requirements
 from jetfleet.fleet.pytorch import catalogue
 from jetfleet.node.model import CancelledError
 
@@ -182,6 +185,53 @@ def test_credentials_are_sent_but_not_shown_stored_or_redirected(server):
     server.status = 200
     Fetcher(User()).fetch(source)
     assert not any(b"s3cr" in file.read_bytes() for file in Cache().root.rglob("*.json"))
+
+
+def test_netrc_is_not_offered_and_a_dead_address_shows_no_token(server, tmp_path, monkeypatch):
+    (tmp_path / "netrc").write_text("default login me password s3cr")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    Fetcher(User()).fetch(Source.parse(f"{server.url}/moved.whl"))
+    assert [headers.get("Authorization") for _, headers in server.requests] == [None, None]
+    with Server() as closed:
+        source = Source.parse(f"{closed.url}/a.whl?token=s3cr")
+    said = failure(Fetcher(User()), source)
+    assert "Connection refused" in said and "s3cr" not in said
+
+
+def test_a_proxy_is_the_environments_or_pips(server, monkeypatch):
+    monkeypatch.delenv("no_proxy")
+    monkeypatch.delenv("NO_PROXY", raising=False)
+    with Server() as closed:
+        first, second = (Source.parse(f"{closed.url}/{name}.whl") for name in "ab")
+    monkeypatch.setenv("http_proxy", server.url)
+    Fetcher(User()).fetch(first)
+    monkeypatch.setenv("http_proxy", closed.url)
+    Fetcher(User(), options=pip_options(second, proxy=server.url)).fetch(second)
+    assert [path for path, _ in server.requests] == [first.location, second.location]
+
+
+def pip_options(source, **settings):
+    options = {name.replace("_", "-"): [value] for name, value in settings.items()}
+    return Indexes(Requirements(options=options)).download_options(source.location)
+
+
+def test_a_certificate_is_checked_by_the_systems_authorities_or_pips(server, tmp_path, monkeypatch):
+    key, cert = tmp_path / "key.pem", tmp_path / "cert.pem"
+    request = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=lab"
+    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", cert]
+    subprocess.run(["openssl", *request.split(), *names], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(cert, key)
+    with Server() as secure:
+        secure.socket = context.wrap_socket(secure.socket, server_side=True)
+        threading.Thread(target=secure.serve_forever, args=(0.01,), daemon=True).start()
+        a, b, c = (Source.parse(f"https://127.0.0.1:{secure.server_port}/{n}.whl") for n in "abc")
+        assert "CERTIFICATE_VERIFY_FAILED" in failure(Fetcher(User()), a)
+        assert Fetcher(User(), options=pip_options(a, cert=str(cert))).fetch(a)
+        assert Fetcher(User(), options=pip_options(b, trusted_host="127.0.0.1")).fetch(b)
+        monkeypatch.setenv("SSL_CERT_FILE", str(cert))
+        assert Fetcher(User()).fetch(c).sha256 == SHA256
+        secure.shutdown()
 
 
 def test_offline_uses_the_cache_or_the_folder_and_never_the_network(server, tmp_path):

@@ -8,15 +8,15 @@ import pytest
 
 from jetfleet.fleet.build.builder_state import late_clock
 from jetfleet.node.build import archive
-from jetfleet.node.build.reading import Reading
+from jetfleet.node.build.output import StageOutput
 from jetfleet.node.model import TaskError
 
 
 def read(text):
-    reading = Reading()
+    output = StageOutput()
     for byte in text.encode() + b"\n":
-        reading.feed(bytes([byte]))
-    return reading
+        output.feed(bytes([byte]))
+    return output
 
 
 @pytest.mark.parametrize(
@@ -40,10 +40,10 @@ def test_a_lack_of_memory_is_told_from_an_error(line, is_memory):
 def test_the_first_real_error_is_kept_however_much_follows():
     harmless = "checking for -Werror... yes\n  CC error.lo\nmake: *** [x] Error 1 (ignored)\n"
     noise = "".join(f"  CC other{number}.lo\n" for number in range(50))
-    reading = read(f"{harmless}a.c:3:1: error: first\n{noise}b.c:1:1: error: second\nmake: end")
-    assert reading.evidence.startswith("a.c:3:1: error: first\n")
-    assert reading.evidence.endswith("make: end") and len(reading.evidence.splitlines()) == 10
-    assert reading.progress == "51 files compiled"
+    output = read(f"{harmless}a.c:3:1: error: first\n{noise}b.c:1:1: error: second\nmake: end")
+    assert output.evidence.startswith("a.c:3:1: error: first\n")
+    assert output.evidence.endswith("make: end") and len(output.evidence.splitlines()) == 10
+    assert output.progress == "51 files compiled"
     assert read("[12/340] Building a.o\rwarning").progress == "12 of 340"
 
 

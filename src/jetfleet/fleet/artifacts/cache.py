@@ -116,6 +116,14 @@ class Cache:
         os.replace(file, path)
         return Artifact(path, sha256)
 
+    def copy_in(self, file: Artifact, name: str) -> Artifact:
+        """Return the file as the cache has it under `name`, after copying it if need be."""
+        key = key_of(file.sha256, name)
+        with self.lock(key):
+            if kept := self.get(file.sha256, name):
+                return kept
+            return self.put(shutil.copyfile(file.path, self.folder("partial") / key), name)
+
     def remove(self, sha256: str, name: str) -> bool:
         """Delete a file. Return False if another process has got or put it, and still runs."""
         try:

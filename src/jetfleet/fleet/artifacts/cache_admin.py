@@ -53,18 +53,14 @@ class Entry:
     size: int
     used: float
 
-    def is_called(self, pattern: str) -> bool:
-        is_hash = len(pattern) >= SHORT_HASH and (self.sha256 or "").startswith(pattern)
-        return is_hash or _fits(self.name, pattern)
-
 
 def entries(cache: Cache) -> list[Entry]:
-    accounts = {(sha256, name): rest for sha256, name, *rest in _accounts(cache)}
+    origins = {(sha256, name): rest for sha256, name, *rest in _origins(cache)}
     installed = {each for note in cache.recall_all(INSTALLED) for each in note["hashes"]}
     found = []
     for path in cache.root.glob("files/*/*"):
         sha256 = path.parent.name
-        kind, origin = accounts.get((sha256, path.name), (Kind.LEFTOVER, "unknown"))
+        kind, origin = origins.get((sha256, path.name), (Kind.LEFTOVER, "unknown"))
         with contextlib.suppress(FileNotFoundError):
             size = path.stat().st_size
             used = time.time() if sha256 in installed else path.parent.stat().st_mtime
@@ -92,15 +88,15 @@ def add_for(fetcher: Fetcher, source: Source, address: Source) -> Artifact:
 
 
 def called(cache: Cache, patterns: Sequence[str]) -> list[Entry]:
-    """Raises if a pattern names nothing, not even the recorded hash of a file that is gone."""
+    """Return the entries that match. Raise if a pattern names neither one nor a recorded hash."""
     found = entries(cache)
-    recorded = [str(note.get("name")) for note in cache.recall_all(URL)]
+    known = [(each.name, each.sha256) for each in found]
+    known += [(note["name"], None) for note in cache.recall_all(URL)]
     for pattern in patterns:
-        is_recorded = any(_fits(name, pattern) for name in recorded)
-        if not is_recorded and not any(each.is_called(pattern) for each in found):
+        if not any(_is_called(name, sha256, [pattern]) for name, sha256 in known):
             hint = suggest(pattern, (each.name for each in found), "See `jetfleet cache list`.")
             raise InputError(f"the cache has nothing called '{pattern}'", hint=hint)
-    return [each for each in found if any(map(each.is_called, patterns))]
+    return [each for each in found if _is_called(each.name, each.sha256, patterns)]
 
 
 def stale(cache: Cache, days: float) -> list[Entry]:
@@ -125,15 +121,17 @@ def remove(cache: Cache, chosen: Sequence[Entry]) -> list[Entry]:
 def forget_hashes(cache: Cache, patterns: Sequence[str]) -> None:
     """Drop the recorded hashes of these names, so that their next download is accepted."""
 
-    def is_meant(note: dict[str, Any]) -> bool:
-        entry = Entry(str(note.get("name")), Kind.DOWNLOAD, "", Path(), note.get("sha256"), 0, 0)
-        return any(map(entry.is_called, patterns))
-
-    cache.forget(URL, is_meant)
+    cache.forget(URL, lambda note: _is_called(str(note.get("name")), note.get("sha256"), patterns))
 
 
-def _fits(name: str, pattern: str) -> bool:
-    return name == pattern or fnmatchcase(name, pattern)
+def _is_called(name: str, sha256: str | None, patterns: Sequence[str]) -> bool:
+    """Return whether one of the patterns fits a file's name, or is the start of its hash."""
+    return any(
+        name == each
+        or fnmatchcase(name, each)
+        or (len(each) >= SHORT_HASH and (sha256 or "").startswith(each))
+        for each in patterns
+    )
 
 
 def _checked(fetcher: Fetcher, source: Source) -> Artifact:
@@ -155,13 +153,10 @@ def _checked(fetcher: Fetcher, source: Source) -> Artifact:
 
 
 def _keep(cache: Cache, source: Source, artifact: Artifact) -> Artifact:
-    key = key_of(source.name)
-    with cache.lock(key):
-        if not (kept := cache.get(artifact.sha256, source.name)):
-            copy = shutil.copyfile(artifact.path, cache.folder("partial") / key)
-            kept = cache.put(copy, source.name)
-        origin = str(source) if source.is_url else str(artifact.path)
-        cache.remember(ADDED, key, {"name": source.name, "sha256": kept.sha256, "origin": origin})
+    kept = cache.copy_in(artifact, source.name)
+    origin = str(source) if source.is_url else str(artifact.path)
+    note = {"name": source.name, "sha256": kept.sha256, "origin": origin}
+    cache.remember(ADDED, key_of(source.name), note)
     return kept
 
 
@@ -176,8 +171,8 @@ def _remove(cache: Cache, entry: Entry) -> bool:
     return False
 
 
-def _accounts(cache: Cache) -> Iterator[tuple[Any, Any, str, str]]:
-    """Hash, name, kind and origin. Of several for one file, the last counts."""
+def _origins(cache: Cache) -> Iterator[tuple[Any, Any, str, str]]:
+    """Yield each file's hash, name, kind and origin. Of several for one file, the last counts."""
     for note in cache.recall_all(RESOLUTION):
         for name, sha256 in note.get("files", {}).items():
             yield sha256, name, Kind.PACKAGE, "a package index"

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import base64
-import http.client
-import re
-import urllib.error
-import urllib.request
-from collections.abc import Callable, Sequence
+import ssl
+from collections.abc import Callable, Mapping
+from http import HTTPStatus
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
-from urllib.request import BaseHandler, OpenerDirector
+from typing import Any
+from urllib.parse import unquote_to_bytes, urlsplit
+
+import requests
+import urllib3
 
 from jetfleet import __version__
 from jetfleet.fleet.artifacts.source import without_secrets
@@ -21,6 +21,9 @@ _SILENCE_SECONDS = 30.0
 _CHUNK_SIZE = 256 << 10
 _FRUITLESS_ATTEMPTS = 3
 
+# A user who trusts a host has asked for this, and it would print into our own display.
+urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
+
 
 class DownloadError(Exception):
     """A download failed. The text is the reason, without secrets."""
@@ -30,15 +33,33 @@ class _BrokenOffError(DownloadError):
     """Worth another attempt."""
 
 
+class _Session(requests.Session):
+    def rebuild_auth(self, prepared_request: Any, response: Any) -> None:
+        """Send no login after a redirect: neither the address's, nor one from ~/.netrc."""
+        prepared_request.headers.pop("Authorization", None)
+
+
 def download(
-    url: str, partial: Path, on_progress: OnProgress, handlers: Sequence[BaseHandler] = ()
+    url: str, partial: Path, on_progress: OnProgress, options: Mapping[str, Any] | None = None
 ) -> None:
-    """Complete the file `partial`. What has arrived stays there if this fails."""
-    opener = urllib.request.build_opener(*handlers)
+    """Complete the file `partial`. What has arrived stays there if this fails.
+
+    `options` are those of requests, such as `verify` and `proxies`.
+    """
+    parts, system = urlsplit(url), ssl.get_default_verify_paths()
+    login = tuple(unquote_to_bytes(each or "") for each in (parts.username, parts.password))
+    options = {
+        # Without any, requests would send the default login of ~/.netrc to every host.
+        "auth": login if any(login) else lambda request: request,
+        # The system's authorities may include a campus's own.
+        "verify": system.cafile or system.capath or True,
+        **(options or {}),
+    }
     furthest, fruitless = _size(partial), 0
     while True:
         try:
-            _attempt(opener, url, partial, on_progress)
+            with _Session() as session:
+                _attempt(session, url, options, partial, on_progress)
         except _BrokenOffError:
             fruitless = 0 if _size(partial) > furthest else fruitless + 1
             furthest = max(furthest, _size(partial))
@@ -49,66 +70,59 @@ def download(
             return
 
 
-def _attempt(opener: OpenerDirector, url: str, partial: Path, on_progress: OnProgress) -> None:
+def _attempt(
+    session: _Session, url: str, options: Mapping[str, Any], partial: Path, on_progress: OnProgress
+) -> None:
     validator_file = _validator_file(partial)
     # Without a validator, the rest might belong to another file of the same name.
     validator = validator_file.read_text("latin-1") if validator_file.exists() else ""
     done = _size(partial) if validator else 0
-    resume = {"Range": f"bytes={done}-", "If-Range": validator} if done else {}
+    headers = {"User-Agent": f"jetfleet/{__version__}", "Accept-Encoding": "identity"}
+    headers |= {"Range": f"bytes={done}-", "If-Range": validator} if done else {}
     try:
-        response = opener.open(_request(url, resume), None, _SILENCE_SECONDS)
-    except urllib.error.HTTPError as error:
-        error.close()
-        if error.code == http.HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
-            partial.unlink(missing_ok=True)
-        kind = _BrokenOffError if error.code in (416, 502, 503, 504) else DownloadError
-        raise kind(without_secrets(f"the server answered {error.code} {error.reason}")) from None
-    except (OSError, http.client.HTTPException, ValueError) as error:
+        response = session.get(
+            url, headers=headers, stream=True, timeout=_SILENCE_SECONDS, **options
+        )
+    except (OSError, ValueError) as error:
         raise DownloadError(_reason(error)) from None
     with response:
-        headers = response.headers
-        if response.status != http.HTTPStatus.PARTIAL_CONTENT:
+        status, answer = response.status_code, response.headers
+        if status == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
+            partial.unlink(missing_ok=True)
+        if status >= HTTPStatus.MULTIPLE_CHOICES:
+            kind = _BrokenOffError if status in (416, 502, 503, 504) else DownloadError
+            raise kind(without_secrets(f"the server answered {status} {response.reason}"))
+        if status != HTTPStatus.PARTIAL_CONTENT:
             done = 0
-        elif not headers.get("Content-Range", "").startswith(f"bytes {done}-"):
+        elif not answer.get("Content-Range", "").startswith(f"bytes {done}-"):
             partial.unlink(missing_ok=True)
             raise _BrokenOffError("the server sent another part than the one asked for")
-        length = headers.get("Content-Length", "")
-        total = done + int(length) if re.fullmatch(r"[0-9]+", length) else 0
+        length = response.raw.length_remaining
+        total = 0 if length is None else done + length
         with partial.open("ab" if done else "wb") as file:
             if not done:
-                tag = headers.get("ETag", "")
-                validator = tag if tag.startswith('"') else headers.get("Last-Modified", "")
+                tag = answer.get("ETag", "")
+                validator = tag if tag.startswith('"') else answer.get("Last-Modified", "")
                 validator_file.write_text(validator, "latin-1")
-            while chunk := _read(response):
-                done += file.write(chunk)
-                on_progress(done, total)
-    if done < total:
-        raise _BrokenOffError(f"the connection closed after {done} of {total} bytes")
+            try:
+                while chunk := response.raw.read1(_CHUNK_SIZE):
+                    done += file.write(chunk)
+                    on_progress(done, total)
+            except urllib3.exceptions.ProtocolError:
+                of_total = f" of {total}" if total else ""
+                raise _BrokenOffError(
+                    f"the connection closed after {done}{of_total} bytes"
+                ) from None
+            except urllib3.exceptions.HTTPError as error:
+                raise _BrokenOffError(_reason(error)) from None
 
 
-def _request(url: str, headers: dict[str, str]) -> urllib.request.Request:
-    parts = urlsplit(url)
-    login, _, address = parts.netloc.rpartition("@")
-    request = urllib.request.Request(
-        parts._replace(netloc=address).geturl(),
-        headers={"User-Agent": f"jetfleet/{__version__}", **headers},
-    )
-    if login:
-        token = base64.b64encode(unquote(login if ":" in login else f"{login}:").encode())
-        # Unredirected, so that the password never reaches another host.
-        request.add_unredirected_header("Authorization", f"Basic {token.decode()}")
-    return request
-
-
-def _read(response: http.client.HTTPResponse) -> bytes:
-    try:
-        return response.read1(_CHUNK_SIZE)
-    except (OSError, http.client.HTTPException) as error:
-        raise _BrokenOffError(_reason(error)) from None
-
-
-def _reason(error: Exception) -> str:
-    return without_secrets(str(getattr(error, "reason", error)) or type(error).__name__)
+def _reason(error: BaseException) -> str:
+    """Return the first cause. The errors that wrap it quote the query, which may hold a token."""
+    wrappers = (requests.RequestException, urllib3.exceptions.HTTPError)
+    while isinstance(error, wrappers) and (cause := error.__cause__ or error.__context__):
+        error = cause
+    return without_secrets(str(error) or type(error).__name__)
 
 
 def _validator_file(partial: Path) -> Path:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -46,8 +46,8 @@ class Fetcher:
     offline: bool = False
     cache: Cache = field(default_factory=Cache)
     takes_added: bool = True
-    # Returns urllib's handlers for an address, such as for a certificate or a proxy.
-    handlers: Callable[[str], Sequence[Any]] = lambda _: ()
+    # Further options of requests for a download, such as a certificate or a proxy.
+    options: Mapping[str, Any] | None = None
 
     def known_hash(self, source: Source) -> str | None:
         """The hash that `fetch` would give, where that can be told without a download."""
@@ -145,7 +145,7 @@ class Fetcher:
         raise JetfleetError(first.message, evidence=evidence, hint=first.hint)
 
     def _download_from(self, url: str, source: Source, by_hand: str) -> Artifact:
-        # Late, because urllib and ssl are slow to import and most runs download nothing.
+        # Late, because requests is slow to import and most runs download nothing.
         from jetfleet.fleet.artifacts.download import DownloadError, download
 
         # Each address resumes its own part, so a bad one cannot spoil another's.
@@ -158,7 +158,7 @@ class Fetcher:
 
         try:
             report(0, 0)
-            download(url, partial, report, self.handlers(url))
+            download(url, partial, report, self.options)
             if not looks_like(partial, source.name):
                 partial.unlink()
                 raise DownloadError("the server sent something else, perhaps a login page")

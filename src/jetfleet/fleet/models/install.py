@@ -14,8 +14,8 @@ from jetfleet.engine.replies import typed
 from jetfleet.errors import InputError, suggest
 from jetfleet.fleet.artifacts.cache import Artifact
 from jetfleet.fleet.artifacts.fetcher import Fetcher
+from jetfleet.fleet.models.fetcher import ModelFetcher, NotCachedError, locked_commit
 from jetfleet.fleet.models.settings import COMMIT, MAIN, Model, ModelList, ModelSettings
-from jetfleet.fleet.models.supply import NotAtHandError, Supply, locked_commit
 from jetfleet.fleet.python.lockfile import lock_path, read_lock
 from jetfleet.fleet.python.login import inventory_of
 from jetfleet.node.model import Result
@@ -62,7 +62,7 @@ class Installation:
 
     def __init__(self, host: Host, settings: ModelSettings) -> None:
         self._host, self._settings = host.as_login, settings
-        self._supply = Supply(host, Fetcher(host, offline=settings.offline))
+        self._fetcher = ModelFetcher(host, Fetcher(host, offline=settings.offline))
         self._found = NodeModels.read(host, settings)
 
     def missing(self) -> list[str]:
@@ -73,10 +73,10 @@ class Installation:
                 self._host.warn(f"`hf_files` has {name}, which is not in `hf_models`", hint)
         for model in self._settings.models:
             try:
-                commit = self._supply.commit(model, self._found.commit(model))
+                commit = self._fetcher.commit(model, self._found.commit(model))
                 if self._found.fault(self._settings, model, commit):
-                    self._supply.file_names(model, commit, self._settings.patterns(model))
-            except NotAtHandError:
+                    self._fetcher.file_names(model, commit, self._settings.patterns(model))
+            except NotCachedError:
                 missing.append(f"the model {model}, in this machine's Hugging Face cache")
         return missing
 
@@ -84,7 +84,7 @@ class Installation:
         host, settings = self._host, self._settings
         refs: dict[str, dict[str, str]] = {}
         for model in {each.text: each for each in settings.models}.values():
-            commit = self._supply.commit(model, self._found.commit(model))
+            commit = self._fetcher.commit(model, self._found.commit(model))
             if self._found.fault(settings, model, commit):
                 send = functools.partial(self._send, model, commit)
                 host.change(f"install the model {model.name} at {commit[:12]}", send)
@@ -102,7 +102,7 @@ class Installation:
 
     def _send(self, model: Model, commit: str) -> None:
         patterns = self._settings.patterns(model)
-        files = self._supply.files(model, commit, patterns)
+        files = self._fetcher.files(model, commit, patterns)
         blobs = {name: file.blob for name, file in files.items()}
         for name, blob in blobs.items():
             blob.name = f"{name} of {model.name}"  # In the cache, a file is named by its hash.

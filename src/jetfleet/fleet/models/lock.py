@@ -9,9 +9,9 @@ from jetfleet.engine.runner import HostRunner
 from jetfleet.events import Changed
 from jetfleet.fleet.artifacts.fetcher import Fetcher
 from jetfleet.fleet.common.settings import read_node_settings
+from jetfleet.fleet.models.fetcher import ModelFetcher
 from jetfleet.fleet.models.install import NodeModels
 from jetfleet.fleet.models.settings import ModelSettings
-from jetfleet.fleet.models.supply import Supply
 
 
 def lock_models(
@@ -24,13 +24,18 @@ def lock_models(
 
     def look_up(host: Host) -> None:
         own = settings[host.name]
-        supply, found = Supply(host, Fetcher(host, offline=own.offline)), NodeModels.read(host, own)
+        fetcher, found = (
+            ModelFetcher(host, Fetcher(host, offline=own.offline)),
+            NodeModels.read(host, own),
+        )
         for model in (each for each in own.models if not each.commit):
             stays, before = keeps(model.name) and keeps(model.text), old.get(model.text)
             if stays:
-                commit = before or supply.unlocked_commit(model, found.commit(model))
+                commit = before or fetcher.unlocked_commit(model, found.commit(model))
             else:
-                commit = commits.get(model.text) or supply.unlocked_commit(model, None, newest=True)
+                commit = commits.get(model.text) or fetcher.unlocked_commit(
+                    model, None, newest=True
+                )
             if (commit := commits.setdefault(model.text, commit)) != before:
                 step = f"{model} {before[:12]} ->" if before else f"add {model} at"
                 host.outcome.changes.append(Changed(f"{step} {commit[:12]}"))

@@ -9,6 +9,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from jetfleet.engine.host import Host, NodeError
+from jetfleet.engine.replies import entry
 from jetfleet.fleet.artifacts.fetcher import Fetcher
 from jetfleet.fleet.artifacts.source import Source
 from jetfleet.fleet.build.request import Platform
@@ -22,9 +23,9 @@ from jetfleet.fleet.pytorch.prerequisites import links_of
 from jetfleet.fleet.pytorch.requirements import find_torch
 from jetfleet.fleet.pytorch.settings import TorchSettings
 from jetfleet.node.model import MissingError
-from jetfleet.node.openmpi.probe import read_torch_links
 from jetfleet.node.python.env import PythonSpec
 from jetfleet.node.python.installed import survey
+from jetfleet.node.pytorch.libraries import read_links
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,8 @@ def _of_installed(host: Host, python: PythonSpec) -> TorchNeeds:
     except (NodeError, MissingError):
         # The role pytorch reports that there is no torch.
         return TorchNeeds()
-    folder = Path(str(found.torch_folder))
-    links = host.as_login.call(read_torch_links, torch_folder=folder).get("links")
+    site = Path(str(found.torch_folder)).parent
+    links = host.as_login.ask(read_links, entry("links", list[str]), site=site)
     return TorchNeeds(found.torch_version, _of_mpi(links))
 
 
@@ -83,7 +84,6 @@ def _links_of_file(source: Source, fetcher: Fetcher, may_download: bool) -> list
     return _of_mpi(note["links"])
 
 
-def _of_mpi(links: object) -> list[str] | None:
-    if not isinstance(links, list):
-        return None
-    return sorted({name for name in map(str, links) if name.startswith("libmpi")})
+def _of_mpi(links: Sequence[str] | None) -> list[str] | None:
+    """Return the libraries of MPI, or None if no links could be read at all."""
+    return sorted({name for name in links if str(name).startswith("libmpi")}) if links else None

@@ -18,7 +18,6 @@ from jetfleet.fleet.build.recipe import JOBS, TREE, Need, Recipe, Stage
 from jetfleet.fleet.build.request import BuildRequest, Platform, platform_of
 from jetfleet.fleet.build.settings import BuildSettings
 from jetfleet.fleet.python.build_failures import explain_build
-from jetfleet.fleet.python.files import copy_to_cache
 from jetfleet.fleet.python.origin import Kind, Resolved
 from jetfleet.fleet.python.packages import Packages
 from jetfleet.fleet.python.project import SourceProject
@@ -148,7 +147,7 @@ class Compiler:
         return [
             each.artifact
             if version_in_name(each.artifact.path.name)
-            else copy_to_cache(self.packages.fetcher.cache, each.artifact, each.file_name)
+            else self.packages.fetcher.cache.copy_in(each.artifact, each.file_name)
             for each in wheels
         ]
 

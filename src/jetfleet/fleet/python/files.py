@@ -6,7 +6,6 @@ import gzip
 import io
 import os
 import re
-import shutil
 import tarfile
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
@@ -18,7 +17,7 @@ from packaging.version import InvalidVersion
 
 from jetfleet.engine.sync import local_tree
 from jetfleet.errors import JetfleetError
-from jetfleet.fleet.artifacts.cache import ADDED, URL, Artifact, Cache, key_of
+from jetfleet.fleet.artifacts.cache import ADDED, URL, Artifact, key_of
 from jetfleet.fleet.artifacts.fetcher import Fetcher
 from jetfleet.fleet.artifacts.source import Source, without_secrets
 from jetfleet.fleet.common.secret_files import secret_files
@@ -156,9 +155,9 @@ class PackageFiles:
         fetcher = self.fetcher
         if source.is_url and not (fetcher.offline or fetcher.at_hand(source)):
             source = replace(source, location=self.indexes.with_login(source.location))
-            fetcher = replace(fetcher, handlers=self.indexes.handlers)
+            fetcher = replace(fetcher, options=self.indexes.download_options(source.location))
         # A copy, so that the cache alone is enough for an offline run.
-        return copy_to_cache(fetcher.cache, fetcher.fetch(source), source.name)
+        return fetcher.cache.copy_in(fetcher.fetch(source), source.name)
 
     def published(self, origin: Origin) -> Origin:
         """Return the address of a file that was taken from the cache, where that is known."""
@@ -255,15 +254,6 @@ def matching_hash(file: Artifact, hashes: Collection[str]) -> str:
     others = {ALGORITHMS[len(each)] for each in hashes} - {"sha256"}
     digests = [file.sha256, *(digest_of(file.path, algorithm) for algorithm in others)]
     return next((each for each in digests if each in hashes), "")
-
-
-def copy_to_cache(cache: Cache, artifact: Artifact, name: str) -> Artifact:
-    """Return the file as the cache has it under `name`."""
-    key = key_of(artifact.sha256, name)
-    with cache.lock(key):
-        if kept := cache.get(artifact.sha256, name):
-            return kept
-        return cache.put(shutil.copyfile(artifact.path, cache.folder("partial") / key), name)
 
 
 def _without_logins(file: Path, name: str) -> bytes | None:

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from jetfleet.errors import JetfleetError
@@ -20,10 +20,6 @@ from jetfleet.fleet.artifacts.source import without_secrets
 from jetfleet.fleet.python.origin import Kind, Origin
 from jetfleet.fleet.python.requirements import Line, Requirements
 from jetfleet.fleet.python.requirements_file import read_requirements
-
-if TYPE_CHECKING:
-    from ssl import SSLContext
-    from urllib.request import BaseHandler
 
 # Later ones win, as in pip.
 _SECTIONS = ("global", "install", "download", ":env:")
@@ -132,35 +128,16 @@ class Indexes:
                 return parts._replace(netloc=f"{login}@{parts.netloc}").geturl()
         return location
 
-    def handlers(self, url: str) -> list[BaseHandler]:
-        """Return what gives a download pip's certificates, trusted hosts and proxy."""
-        import urllib.request
-
-        handlers: list[BaseHandler] = []
-        parts = urlsplit(url)
-        is_trusted = {parts.hostname, f"{parts.hostname}:{parts.port}"} & {
-            *self.values("trusted-host")
-        }
-        if parts.scheme == "https":
-            context = _tls(self.value("cert"), self.value("client-cert"), bool(is_trusted))
-            handlers.append(urllib.request.HTTPSHandler(context=context))
-        if proxy := self.value("proxy"):
-            handlers.append(urllib.request.ProxyHandler({"http": proxy, "https": proxy}))
-        return handlers
-
-
-@functools.cache
-def _tls(cert: str, client_cert: str, is_trusted: bool) -> SSLContext:
-    import ssl
-
-    context = ssl.create_default_context()
-    if is_trusted:
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    if cert:
-        context.load_verify_locations(**{"capath" if os.path.isdir(cert) else "cafile": cert})
-    if client_cert:
-        context.load_cert_chain(client_cert)
-    return context
+    def download_options(self, url: str) -> dict[str, Any]:
+        """Return pip's certificates, trusted hosts and proxy as options of requests."""
+        parts, proxy = urlsplit(url), self.value("proxy")
+        options: dict[str, Any] = {"cert": self.value("client-cert") or None}
+        options |= {"proxies": {"http": proxy, "https": proxy}} if proxy else {}
+        if {parts.hostname, f"{parts.hostname}:{parts.port}"} & {*self.values("trusted-host")}:
+            options["verify"] = False
+        elif cert := self.value("cert"):
+            options["verify"] = cert
+        return options
 
 
 def _pip_variables() -> frozenset[tuple[str, str]]:

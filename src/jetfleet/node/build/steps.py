@@ -3,6 +3,7 @@
 import os
 import shutil
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any, Dict, Iterator, List, Mapping
 
@@ -92,8 +93,4 @@ def clear_away(node: Node, *, paths: List[Path]) -> Iterator[Change]:
     """Delete the source trees and earlier builds, which nothing needs any more."""
     for path in filter(Path.exists, paths):
         node.progress("removing {}".format(path))
-        yield _removing(path)
-
-
-def _removing(path: Path) -> Change:
-    return Change("remove {}".format(path), lambda: shutil.rmtree(str(path)), quiet=True)
+        yield Change("remove {}".format(path), partial(shutil.rmtree, str(path)), quiet=True)

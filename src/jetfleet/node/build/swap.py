@@ -1,6 +1,7 @@
 """Swap for the length of one build. It lies in the build's folder and never in fstab."""
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import Iterator, List
 
@@ -33,15 +34,8 @@ def add_swap(node: Node, *, folder: Path, size: int) -> Iterator[Change]:
 @task
 def remove_swap(node: Node, *, folder: Path) -> Iterator[Change]:
     for path in _swap_files(folder):
-        yield _removing(node, path)
-
-
-def _removing(node: Node, path: str) -> Change:
-    return Change(
-        "remove the build's swap",
-        lambda: area.discard(node, path),
-        by_hand="{}; {}".format(shell_line(["swapoff", path]), shell_line(["rm", path])),
-    )
+        by_hand = "{}; {}".format(shell_line(["swapoff", path]), shell_line(["rm", path]))
+        yield Change("remove the build's swap", partial(area.discard, node, path), by_hand=by_hand)
 
 
 def _swap_files(folder: Path) -> List[str]:

@@ -8,11 +8,12 @@ import shutil
 import subprocess
 import sys
 import time
+from functools import partial
 from typing import Any, Callable, Dict, List, Optional, Tuple
 
 from jetfleet.node import files
 from jetfleet.node.build import archive, layout
-from jetfleet.node.build.reading import Reading
+from jetfleet.node.build.output import StageOutput
 from jetfleet.node.jobs import record
 from jetfleet.node.lib import disk
 from jetfleet.node.model import TaskError
@@ -61,10 +62,7 @@ class Worker:
         return 0
 
     def _steps(self) -> List[Tuple[str, Callable[[], None]]]:
-        def running(stage: Dict[str, Any]) -> Callable[[], None]:
-            return lambda: self._run_stage(stage)
-
-        stages = [(stage["name"], running(stage)) for stage in self.plan["stages"]]
+        stages = [(stage["name"], partial(self._run_stage, stage)) for stage in self.plan["stages"]]
         return [("unpack", self._unpack), *stages, ("pack", self._pack)]
 
     def _jobs(self) -> int:
@@ -88,25 +86,25 @@ class Worker:
         if stage["unless"] and os.path.exists(os.path.join(self.tree, stage["unless"])):
             return
         while True:
-            rc, reading = self._attempt(stage)
+            rc, output = self._attempt(stage)
             if rc == 0:
                 break
-            if not (reading.out_of_memory or rc in _KILLED):
-                raise TaskError("", evidence=reading.evidence)
+            if not (output.out_of_memory or rc in _KILLED):
+                raise TaskError("", evidence=output.evidence)
             is_parallel = layout.JOBS_MARK in " ".join([*stage["argv"], *stage["env"].values()])
             if self.state["jobs"] == 1 or not is_parallel:
-                raise OutOfMemoryError("it ran out of memory", evidence=reading.evidence)
+                raise OutOfMemoryError("it ran out of memory", evidence=output.evidence)
             fewer = self.state["jobs"] // 2
             self._save(jobs=fewer, most_jobs=fewer)
             _say("out of memory; going on with {} at a time".format(fewer))
-        for unmet in reading.unmet:
-            raise TaskError(unmet["message"], hint=unmet["hint"], evidence=reading.clues(unmet))
+        for unmet in output.unmet:
+            raise TaskError(unmet["message"], hint=unmet["hint"], evidence=output.clues(unmet))
 
-    def _attempt(self, stage: Dict[str, Any]) -> Tuple[int, Reading]:
+    def _attempt(self, stage: Dict[str, Any]) -> Tuple[int, StageOutput]:
         argv = [self._fill(word) for word in stage["argv"]]
         env = {key: self._fill(value) for key, value in stage["env"].items()}
         _say("$ " + shell_line(argv))
-        reading, saved_at = Reading(stage["expect"]), time.monotonic()
+        output, saved_at = StageOutput(stage["expect"]), time.monotonic()
         # Read back from the log, since a daemon that a compiler leaves would hold a pipe open.
         with open(os.path.join(self.folder, record.LOG), "rb") as log:
             log.seek(0, os.SEEK_END)
@@ -114,23 +112,23 @@ class Worker:
                 argv,
                 cwd=os.path.join(self.tree, stage["cwd"]),
                 env={**os.environ, "TMPDIR": os.path.join(self.tree, "tmp"), **env},
-                preexec_fn=_give_way,
+                preexec_fn=_lower_priority,
             )
             rc: Optional[int] = None
             while rc is None:
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     rc = child.wait(0.5)
-                reading.feed(log.read())
+                output.feed(log.read())
                 is_due = time.monotonic() - saved_at > _REPORT_SECONDS
-                if is_due and reading.progress != self.state["progress"]:
+                if is_due and output.progress != self.state["progress"]:
                     with contextlib.suppress(OSError):  # A full disk is the stage's to report.
-                        self._save(progress=reading.progress)
+                        self._save(progress=output.progress)
                     saved_at = time.monotonic()
                 if time.monotonic() - self.flushed_at > _FLUSH_SECONDS:
                     with contextlib.suppress(OSError):
                         self._flush()
-        reading.feed(b"\n")
-        return rc, reading
+        output.feed(b"\n")
+        return rc, output
 
     def _pack(self) -> None:
         made = glob.glob(os.path.join(glob.escape(self.tree), self.plan["product"]))
@@ -182,7 +180,7 @@ def _say(text: str) -> None:
         os.write(1, "jetfleet: {}\n".format(text).encode(errors="replace"))
 
 
-def _give_way() -> None:
+def _lower_priority() -> None:
     """Lower our priority, so that sshd keeps answering and the OOM killer picks a compiler."""
     os.nice(10)
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as file:

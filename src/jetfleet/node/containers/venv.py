@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any, Dict, List, Mapping
+from typing import List
 
 from jetfleet.node import files
 from jetfleet.node.containers import docker, images
@@ -12,10 +12,9 @@ from jetfleet.node.lib import disk
 from jetfleet.node.model import Change, Plan, Result, task
 from jetfleet.node.python import candidate, installed, receipt
 from jetfleet.node.python import venv as venvs
+from jetfleet.node.python.board import module_versions
 from jetfleet.node.python.env import PythonEnv, PythonSpec
 from jetfleet.node.runtime import Node
-
-_IMPORT_SECONDS = 120
 
 # The image's folders are named one by one, since its Python may itself be a venv's.
 _CREATE = """
@@ -44,7 +43,7 @@ def survey_image_venv(node: Node, *, python: PythonSpec, modules: List[str]) -> 
         "python": found,
         "venv": venv,
         "site": site,
-        "versions": _versions(bare, modules),
+        "versions": module_versions(bare, modules),
         **installed.read_packages(venv, site),
     }
 
@@ -61,9 +60,7 @@ def make_image_venv(node: Node, *, python: PythonSpec, venv: Path, site: Path) -
         node.run(bare.command(["-c", _CREATE, str(venv), str(site / PTH_FILE)]))
         disk.flush_tree(venv)
 
-    if candidate.leftovers(venv):
-        tidy = "finish or discard an interrupted change"
-        yield Change(tidy, lambda: candidate.remove_all(venv), once=True, quiet=True)
+    yield from candidate.tidy(venv)
     if venvs.empty_file(venv) or not files.read(site / PTH_FILE):
         yield Change("create the venv {}".format(venv), create)
         for each in _without_image(node, venv):
@@ -77,16 +74,3 @@ def _without_image(node: Node, venv: Path) -> List[Path]:
     ours = [path.parents[3] for path in venv.parent.glob("*/lib/*/site-packages/" + PTH_FILE)]
     found = [(path, name.fullmatch(path.name)) for path in ours]
     return [path for path, match in found if match and match.group(1) not in present]
-
-
-def _versions(python: PythonEnv, modules: List[str]) -> Mapping[str, Any]:
-    versions: Dict[str, str] = {}
-    folders = (
-        python.call("find_outside_venv", modules, timeout=_IMPORT_SECONDS)[0] if modules else {}
-    )
-    for module, folder in folders.items():
-        found = python.call("read_version", module, folder, timeout=_IMPORT_SECONDS)[0]
-        release = re.match(r"\d+\.\d+(\.\d+)?", found.get("version", ""))
-        if release:
-            versions[module] = release.group()
-    return versions

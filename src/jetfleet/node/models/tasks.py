@@ -1,8 +1,9 @@
 """Reads which models a node has, and puts more in its cache."""
 
 import os
+from functools import partial
 from pathlib import Path
-from typing import Callable, Dict, Iterator, List
+from typing import Dict, Iterator, List
 
 from jetfleet.node import files
 from jetfleet.node.lib import disk, pythons
@@ -93,7 +94,9 @@ def use_snapshots(
                     "in `job_env`, or apply with --force.",
                 )
         summary = "make {}@{} the commit {}".format(name, revision, commit[:12])
-        yield Change(summary, _ref_writer(node, folder, revision, commit), quiet=present is None)
+        path = folder.path / "refs" / revision
+        write = partial(_apply, path, files.content(node, path, commit))
+        yield Change(summary, write, quiet=present is None)
     if folder.uses.get(key) != refs:
         folder.uses[key] = refs
         yield Change("record who uses it", folder.save, quiet=True)
@@ -107,14 +110,6 @@ def set_offline(node: Node, *, offline: bool, python: PythonSpec, inventory: str
     if offline or python["image"] or login.known().by_key.get(key, pythons.Python()).variables:
         yield from login.register(node, key, inventory, variables={OFFLINE: "1"} if offline else {})
     return {}
-
-
-def _ref_writer(node: Node, folder: ModelFolder, revision: str, commit: str) -> Callable[[], None]:
-    def write() -> None:
-        path = folder.path / "refs" / revision
-        _apply(path, files.content(node, path, commit))
-
-    return write
 
 
 def _apply(path: Path, changes: Iterator[Change]) -> None:

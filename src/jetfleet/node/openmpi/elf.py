@@ -3,9 +3,6 @@
 import struct
 from typing import IO, List, Optional, Tuple
 
-# The parts of torch that have held its MPI backend, over the releases.
-TORCH_LIBRARIES = ("libtorch_cpu.so", "libtorch_python.so")
-
 _PT_LOAD, _PT_DYNAMIC = 1, 2
 _DT_NEEDED, _DT_STRTAB = 1, 5
 

@@ -1,12 +1,10 @@
-"""Reads which Open MPI a node has, and which one its torch was built for."""
+"""Reads which Open MPI a node has, and tries a new build."""
 
 import re
 from pathlib import Path
-from typing import List
 
 from jetfleet.node.lib import environment
 from jetfleet.node.model import Result, TaskError, task
-from jetfleet.node.openmpi import elf
 from jetfleet.node.runtime import Node, describe_end
 
 CUDA_FLAG = "mca:mpi:base:param:mpi_built_with_cuda_support:value:"
@@ -31,19 +29,6 @@ def has_program(node: Node, *, name: str) -> Result:
     """Return whether a login that runs a command, as mpirun's does, has `found` the program."""
     command = environment.provisioned(["sh", "-c", 'command -v "$0"', name])
     return {"found": node.run(command, check=False, timeout=_INFO_SECONDS).rc == 0}
-
-
-@task
-def read_torch_links(node: Node, *, torch_folder: Path) -> Result:
-    """Return the libraries that this torch `links`, or None if that cannot be told."""
-    links: List[str] = []
-    for name in elf.TORCH_LIBRARIES:
-        path = torch_folder / "lib" / name
-        if not path.is_file():
-            return {"links": None}
-        with path.open("rb") as file:
-            links += elf.needed(file) or []
-    return {"links": links or None}
 
 
 @task

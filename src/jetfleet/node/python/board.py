@@ -10,9 +10,7 @@ from typing import Dict, List
 from jetfleet.node.apt import packages
 from jetfleet.node.jetson.probe import read_jetson
 from jetfleet.node.model import Result, task
-from jetfleet.node.python import child_scripts
 from jetfleet.node.python.env import PythonEnv
-from jetfleet.node.python.programs import run_program
 from jetfleet.node.runtime import Node
 
 _IMPORT_SECONDS = 120
@@ -26,20 +24,22 @@ def find_board_modules(node: Node, *, python: Path, modules: List[str]) -> Resul
 
 
 def board_modules(node: Node, python: str, modules: List[str]) -> Dict[str, str]:
-    if not (modules and read_jetson()["l4t"]):
-        return {}
-    command = PythonEnv(node, python).command(["-IB"])
+    is_board = modules and read_jetson()["l4t"]
+    return module_versions(PythonEnv(node, python), modules) if is_board else {}
+
+
+def module_versions(python: PythonEnv, modules: List[str]) -> Dict[str, str]:
+    """Return the release of each of these modules that a board or an image has outside any venv."""
+    is_on_node, versions = not python.container, {}
 
     def call(function: str, *arguments: object) -> Dict[str, str]:
-        return run_program(
-            node, command, child_scripts, function, *arguments, timeout=_IMPORT_SECONDS
-        )[0]
+        return python.call(function, *arguments, timeout=_IMPORT_SECONDS, isolated=is_on_node)[0]
 
-    versions = {}
-    for module, folder in call("find_outside_venv", modules).items():
+    for module, folder in (call("find_outside_venv", modules) if modules else {}).items():
         # An import takes a second, and fails beside the wrong NumPy.
-        text = _version_from_apt(module, folder) if folder.startswith("/usr/lib/") else ""
-        if not (text or _is_pypis_opencv(module, folder)):
+        is_from_apt = is_on_node and folder.startswith("/usr/lib/")
+        text = _version_from_apt(module, folder) if is_from_apt else ""
+        if not (text or (is_on_node and _is_pypis_opencv(module, folder))):
             text = call("read_version", module, folder).get("version", "")
         release = re.match(r"(?:\d+:)?(\d+\.\d+(?:\.\d+)?)", text)
         if release:

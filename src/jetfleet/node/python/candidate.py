@@ -10,10 +10,10 @@ import errno
 import os
 import shutil
 from pathlib import Path
-from typing import Dict, List, Optional
+from typing import Dict, Iterator, List, Optional
 
 from jetfleet.node.lib import disk
-from jetfleet.node.model import TaskError
+from jetfleet.node.model import Change, TaskError
 from jetfleet.node.python import receipt
 from jetfleet.node.runtime import Node
 
@@ -117,6 +117,13 @@ def remove_all(venv: Path) -> None:
         each.finish()
     for each in leftovers(venv):
         shutil.rmtree(str(each.folder.parent), ignore_errors=True)
+
+
+def tidy(venv: Path) -> Iterator[Change]:
+    """Yield the change that does `remove_all`, if there are candidates."""
+    if leftovers(venv):
+        summary = "finish or discard an interrupted change"
+        yield Change(summary, lambda: remove_all(venv), once=True, quiet=True)
 
 
 def _parent(live_site: Path) -> Path:

@@ -9,6 +9,7 @@ import re
 import subprocess
 import sys
 import sysconfig
+import traceback
 import warnings
 from typing import Any, Callable, Dict, Iterator, List, Optional, Sequence, Tuple
 
@@ -102,6 +103,24 @@ def find_outside_venv(report: Report, modules: List[str]) -> None:
 def read_version(report: Report, module: str, folder: str) -> None:
     sys.path.insert(0, folder)
     report(version=str(importlib.import_module(module).__version__))
+
+
+def import_each(report: Report, modules: List[str]) -> None:
+    """Report which modules `failed`. Each gets a process of its own, since an import may crash."""
+    failed = []
+    for module in modules:
+        child = os.fork()
+        if not child:
+            try:
+                importlib.import_module(module)
+            except BaseException:
+                traceback.print_exc(limit=-2)
+                sys.stderr.flush()
+                os._exit(1)
+            os._exit(0)
+        if os.waitpid(child, 0)[1]:
+            failed.append(module)
+    report(failed=failed)
 
 
 def find_device(report: Report) -> None:

@@ -101,11 +101,21 @@ class PythonEnv:
         return ["env", *variables, *in_folder, self.path, *argv]
 
     def call(
-        self, function: str, *arguments: Any, timeout: float, leave_no_trace: bool = True
+        self,
+        function: str,
+        *arguments: Any,
+        timeout: float,
+        leave_no_trace: bool = True,
+        isolated: bool = False,
     ) -> Tuple[Dict[str, Any], Completed]:
-        """Run a function of `child_scripts`. Return what it reported, and how the process ended."""
+        """Run a function of `child_scripts`. Return what it reported, and how the process ended.
+
+        An `isolated` Python gets neither the environment file nor the user's own packages.
+        """
         env = {"PYTHONDONTWRITEBYTECODE": "1", "CUDA_CACHE_DISABLE": "1"} if leave_no_trace else {}
-        command = environment.provisioned(self.command(env=env))
+        command = (
+            self.command(["-IB"]) if isolated else environment.provisioned(self.command(env=env))
+        )
         return run_program(
             self._node, command, child_scripts, function, *arguments, timeout=timeout
         )

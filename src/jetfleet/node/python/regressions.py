@@ -3,11 +3,9 @@
 from pathlib import Path
 from typing import List, Tuple
 
-from jetfleet.node.lib import environment
 from jetfleet.node.model import Result, TaskError, task
-from jetfleet.node.python import import_script, installed
+from jetfleet.node.python import installed
 from jetfleet.node.python.env import PythonEnv, PythonSpec
-from jetfleet.node.python.programs import run_program
 from jetfleet.node.runtime import Node, describe_end
 
 # Careless wheels install these beside their real package.
@@ -21,10 +19,8 @@ def check_imports(
     """Fail if a module of these packages in `site` imports in `old` but not in `new`."""
 
     def failing(python: PythonSpec, modules: List[str]) -> Tuple[List[str], str]:
-        command = environment.provisioned(PythonEnv.resolve(node, python).command())
-        limit = timeout * len(modules)
-        found, ended = run_program(
-            node, command, import_script, "import_each", modules, timeout=limit
+        found, ended = PythonEnv.resolve(node, python).call(
+            "import_each", modules, timeout=timeout * len(modules), leave_no_trace=False
         )
         if "failed" not in found:
             message = "importing {}: Python {}".format(", ".join(modules), describe_end(ended))

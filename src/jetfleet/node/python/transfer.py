@@ -1,12 +1,12 @@
 """Checks for free space, and receives large files from the controller into a temporary folder."""
 
 import contextlib
-import os
 import shutil
 from pathlib import Path
 from typing import Iterator
 
 from jetfleet.node import files
+from jetfleet.node.lib import scratch
 from jetfleet.node.model import TaskError
 from jetfleet.node.runtime import Node
 from jetfleet.node.values import Blob, format_size
@@ -26,17 +26,9 @@ def require_space(folder: Path, needed: int, hint: str) -> None:
 
 @contextlib.contextmanager
 def staging(parent: Path) -> Iterator[Path]:
-    """Yield a temporary folder on the destination's disk, since /tmp may be in RAM.
-
-    Its name is fixed, so that what an interrupted run left there is removed.
-    """
-    folder = parent / ".jetfleet-incoming"
-    shutil.rmtree(str(folder), ignore_errors=True)
-    os.makedirs(str(folder))
-    try:
-        yield folder
-    finally:
-        shutil.rmtree(str(folder), ignore_errors=True)
+    """Yield a temporary folder on the destination's disk, since /tmp may be in RAM."""
+    with scratch.folder_beside(str(parent / "incoming")) as folder:
+        yield Path(folder)
 
 
 def receive(node: Node, blob: Blob, path: Path) -> Path:

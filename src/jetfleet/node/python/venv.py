@@ -9,9 +9,8 @@ from typing import Any, Dict, Iterator, List, Optional
 from jetfleet.node import files
 from jetfleet.node.lib import disk
 from jetfleet.node.model import Change, Plan, TaskError, task
-from jetfleet.node.python import candidate, child_scripts, receipt
+from jetfleet.node.python import candidate, receipt
 from jetfleet.node.python.env import PythonEnv
-from jetfleet.node.python.programs import run_program
 from jetfleet.node.runtime import Node
 
 CONSTRAINTS = "constraints.txt"
@@ -22,9 +21,7 @@ _ISOLATED = re.compile(r"^include-system-site-packages *= *false", re.MULTILINE 
 def make_venv(node: Node, *, venv: Path) -> Plan:
     """Create or repair the venv. A new one also sees the system's packages, such as cv2."""
     refuse_foreign_folder(venv)
-    if candidate.leftovers(venv):
-        tidy = "finish or discard an interrupted change"
-        yield Change(tidy, lambda: candidate.remove_all(venv), once=True, quiet=True)
+    yield from candidate.tidy(venv)
     exists = (venv / "pyvenv.cfg").exists()
     if exists and not (venv / receipt.FILE).exists():
         # The user's own venv may be for another Python, which a repair would replace.
@@ -78,11 +75,10 @@ def refuse_foreign_folder(venv: Path) -> None:
 
 def describe_python(node: Node, python: str) -> Dict[str, Any]:
     """Return what decides which wheels fit that Python, or nothing if it does not run."""
-    command = PythonEnv(node, python).command(["-IB"])
     if not os.access(python, os.X_OK):
         return {}
     try:
-        return run_program(node, command, child_scripts, "describe_python", timeout=60)[0]
+        return PythonEnv(node, python).call("describe_python", timeout=60, isolated=True)[0]
     except OSError:
         return {}
 

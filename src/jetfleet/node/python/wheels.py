@@ -96,7 +96,7 @@ def switch_packages(node: Node, *, venv: Path, site: Path, folder: Path) -> Iter
 
 @task
 def discard_packages(node: Node, *, venv: Path) -> Iterator[Change]:
-    yield Change("discard the candidate", lambda: candidate.remove_all(venv), once=True, quiet=True)
+    yield from candidate.tidy(venv)
 
 
 def _run_pip(

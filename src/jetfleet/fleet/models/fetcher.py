@@ -15,7 +15,7 @@ from jetfleet.fleet.python.login import inventory_of
 from jetfleet.project.textfile import shown
 
 
-class NotAtHandError(JetfleetError):
+class NotCachedError(JetfleetError):
     def __init__(self, model: Model) -> None:
         super().__init__(
             f"the model {model} is not in this machine's cache, and `jetfleet_offline` is set",
@@ -37,7 +37,7 @@ def locked_commit(lock: Lock | None, model: Model) -> str | None:
 
 
 @dataclass(frozen=True)
-class Supply:
+class ModelFetcher:
     host: Host
     fetcher: Fetcher
 
@@ -80,7 +80,7 @@ class Supply:
                 hub.snapshot_folder(model, commit),
             )
             if not names or not all((folder / name).is_file() for name in names):
-                raise NotAtHandError(model)
+                raise NotCachedError(model)
         elif not names:
             try:
                 names = hub.list_files(model, commit, patterns)
@@ -97,7 +97,7 @@ class Supply:
         cached = hub.cached_commit(model) if may_be_old else None
         if self.fetcher.offline:
             if not cached:
-                raise NotAtHandError(model)
+                raise NotCachedError(model)
             return cached
         try:
             return hub.look_up(model)

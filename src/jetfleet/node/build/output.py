@@ -25,7 +25,7 @@ _LINES_OF_ERROR = 6
 _MAX_LINE = 400
 
 
-class Reading:
+class StageOutput:
     """Reads one stage's output. Each of `expected` has a `pattern` that some line must match."""
 
     def __init__(self, expected: Sequence[Dict[str, Any]] = ()) -> None:
