@@ -55,7 +55,7 @@ def test_a_new_folder_in_one_that_has_moved_stays_open(tmp_path, node, monkeypat
     ssd = mounts.Entry("/dev/nvme0n1", disk, "ext4")
     monkeypatch.setattr(mounts, "mounted_at", {disk: ssd}.get)
     monkeypatch.setattr(node, "run", lambda argv, **_: pytest.fail(f"ran {argv}"))
-    monkeypatch.setattr(folders.table, "listed", lambda _, entry: pytest.fail(f"listed {entry}"))
+    monkeypatch.setattr(mounts, "in_fstab", lambda _, entry: pytest.fail(f"listed {entry}"))
     folder = folders.Folder(f"{moved}/state/jobs", disk, getpass.getuser(), 0o700)
     apply_all(folder.moved(node))
     assert folder.is_settled and stat.S_IMODE(os.stat(folder.path).st_mode) == 0o700

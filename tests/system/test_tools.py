@@ -1,5 +1,8 @@
 """Tasks that need neither root nor a node, run on this machine in a temporary folder."""
 
+import base64
+import getpass
+import http.server
 import os
 import shutil
 import subprocess
@@ -101,3 +104,47 @@ def test_ssh_config_changes_only_its_entry(converge, tmp_path):
     )
     shown = subprocess.run(["ssh", "-F", path, "-G", "d"], capture_output=True, check=True).stdout
     assert b"identityfile /my keys/d\n" in shown
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_git_keeps_commits_that_were_made_on_a_detached_head(converge, tmp_path_factory):
+    origin = tmp_path_factory.mktemp("origin")
+    copy = tmp_path_factory.mktemp("work") / "copy"
+
+    def git(folder, *words):
+        identity = ["-c", "user.name=lab", "-c", "user.email=lab@localhost"]
+        return subprocess.check_output(["git", "-C", folder, *identity, *words], text=True).strip()
+
+    git(origin, "init", "-q")
+    for ref in ("refs/tags/v1", "refs/pull/1/head"):
+        git(origin, "commit", "--allow-empty", "-m", ref)
+        git(origin, "update-ref", ref, "HEAD")
+    git(origin, "reset", "--hard", "v1")
+    # No ref of the copy holds a pull request's commit, and yet it is not the user's.
+    converge("git", repo=str(origin), dest=copy, version="refs/pull/1/head")
+    converge("git", repo=str(origin), dest=copy, version="v1")
+
+    git(copy, "commit", "--allow-empty", "-m", "my experiment")
+    with pytest.raises(pytest.fail.Exception, match=r"unpushed commits\n\w+ my experiment"):
+        converge("git", repo=str(origin), dest=copy, version="v1")
+    converge("git", repo=str(origin), dest=copy, version="v1", force=True)
+    assert git(copy, "rev-parse", "HEAD") == git(origin, "rev-parse", "v1")
+
+
+def test_keys_are_fetched_with_the_login_in_their_url(converge, tmp_path):
+    key = "ssh-ed25519 " + base64.b64encode(b"\0\0\0\x0bssh-ed25519\0\0\0\x20" + bytes(32)).decode()
+
+    class Keys(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            is_known = self.headers["Authorization"] == "Basic bGFiOnRva2Vu"
+            self.send_response(200 if is_known else 401)
+            self.end_headers()
+            self.wfile.write(key.encode())
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Keys) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://lab:token@127.0.0.1:{server.server_port}/lab.keys"
+        path = tmp_path / "authorized_keys"
+        converge("authorized_key", user=getpass.getuser(), key=url, path=path, manage_dir=False)
+        server.shutdown()
+    assert path.read_text() == key + "\n"

@@ -30,6 +30,14 @@ def read(path: Word) -> Optional[str]:
         return None
 
 
+def read_or_empty(path: Word) -> str:
+    """Return a file's text, which is empty if it cannot be read for any reason."""
+    try:
+        return read(path) or ""
+    except OSError:
+        return ""
+
+
 def content(
     node: Node,
     path: Word,
@@ -106,7 +114,9 @@ def block(
         yield from content(node, path, after, mode=mode)
 
 
-def with_block(document: str, text: str, *, name: str, at_top: bool, path: str) -> str:
+def with_block(
+    document: str, text: str, *, path: str, name: str = "jetfleet", at_top: bool = False
+) -> str:
     begin, end = "# BEGIN " + name, "# END " + name
     kept, position = without_block(document, begin, end, path)
     if not text:

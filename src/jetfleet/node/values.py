@@ -26,6 +26,19 @@ class TextValue:
         return self.text
 
 
+class PatternValue(TextValue):
+    """Base of argument types whose whole text must match `pattern`. `{}` in `error` is the text."""
+
+    pattern: str
+    error: str
+    is_ascii = True
+
+    def __init__(self, value: Any) -> None:
+        super().__init__(value)
+        if not re.fullmatch(self.pattern, self.text, re.ASCII if self.is_ascii else 0):
+            raise ValueError(self.error.format(self.text))
+
+
 class Mode(TextValue):
     """File permissions, as octal digits (`0644`) or as chmod's letters (`u=rw,go=r`)."""
 

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from jetfleet.errors import JetfleetError, Location
 from jetfleet.node.cluster.key import KEY_FILE
-from jetfleet.node.lib.new_file import create_new
+from jetfleet.node.lib.atomic import create_new
 from jetfleet.transport.base import Offer, Target, UserKey
 from jetfleet.transport.host_keys import HostKeys, suggesting_trust
 from jetfleet.transport.key_file import to_openssh

@@ -17,7 +17,7 @@ from jetfleet.engine.run import Run
 from jetfleet.errors import JetfleetError, UnreachableError
 from jetfleet.events import Changed
 from jetfleet.fleet.bootstrap.steps import Once, ask_to_trust, describe_key
-from jetfleet.node.bootstrap.access import free_sudo, install_key, try_sudo
+from jetfleet.node.bootstrap.access import allow_sudo, install_key, try_sudo
 from jetfleet.transport.base import Offer, Target
 
 _KEYS_ONLY = ("-o", "PreferredAuthentications=publickey")
@@ -82,12 +82,12 @@ class Access:
             ) from None
         host.note(f"{describe_key(key)} logs in; password login is left as it was")
 
-    def free_sudo(self, host: Host) -> None:
+    def allow_sudo(self, host: Host) -> None:
         user = host.connect().link.user
-        if user == "root" or (not host.rootless and _is_sudo_free(host)):
+        if user == "root" or (not host.rootless and _has_passwordless_sudo(host)):
             return
-        host.as_root.call(free_sudo, user=user)
-        if not (host.check or host.rootless or _is_sudo_free(host)):
+        host.as_root.call(allow_sudo, user=user)
+        if not (host.check or host.rootless or _has_passwordless_sudo(host)):
             raise JetfleetError(
                 "sudo still asks for a password",
                 hint="A later rule overrides ours, or /etc/sudoers does not include "
@@ -127,7 +127,7 @@ def replace_host_keys(run: Run, host: Host, keys: Sequence[str]) -> None:
         host.warn(f"{line} still trusts the old key", "Take it out of that line by hand.")
 
 
-def _is_sudo_free(host: Host) -> bool:
+def _has_passwordless_sudo(host: Host) -> bool:
     return host.as_login.ask(try_sudo, entry("free", bool))
 
 

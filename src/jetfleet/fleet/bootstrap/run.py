@@ -21,7 +21,7 @@ def bootstrap(run: Run, *, skipped: Collection[str], passwordless_sudo: bool) ->
         ("key", Step("Install your SSH key", access.install_user_key)),
         ("", Step("Look for clones", identities.compare, together=True)),
         ("clock", Step("Check the clock", correct_clock)),
-        ("sudo", Step("Allow sudo without a password", access.free_sudo)),
+        ("sudo", Step("Allow sudo without a password", access.allow_sudo)),
         ("machine-id", Step("Make the machine id unique", identities.renew_machine_id)),
         ("host-keys", Step("Make the host keys unique", identities.renew_host_keys, together=True)),
         # Last, because the name by which the node is reached may go with it.

@@ -29,10 +29,12 @@ def run_steps(run: Run, heading: str, steps: Iterable[Step], hosts: Sequence[str
     runner = HostRunner(run)
     run.events.emit(PlayStarted(heading, tuple(hosts)))
     for title, work, together in steps:
-        hosts = list(runner.each(title, partial(_within_rights, work), hosts, together=together))
+        hosts = list(
+            runner.each(title, partial(_with_rootless_setting, work), hosts, together=together)
+        )
 
 
-def _within_rights(work: Callable[[Host], None], host: Host) -> None:
+def _with_rootless_setting(work: Callable[[Host], None], host: Host) -> None:
     work(replace(host, rootless=is_rootless(host.variables)))
 
 
@@ -46,14 +48,14 @@ def ask_to_trust(host: Host, rows: Sequence[str], question: str) -> bool | None:
 
 
 class Once(Generic[T]):
-    """A value that the first host to want it works out for all, such as the user's answer."""
+    """A value that the first host to want it computes for all, such as the user's answer."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._values: list[T] = []
 
-    def get(self, work_out: Callable[[], T]) -> T:
+    def get(self, compute: Callable[[], T]) -> T:
         with self._lock:
             if not self._values:
-                self._values.append(work_out())
+                self._values.append(compute())
             return self._values[0]

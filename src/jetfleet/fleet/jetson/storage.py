@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import posixpath
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 from jetfleet.engine.host import Host
 from jetfleet.engine.replies import having
 from jetfleet.node.model import Result
-from jetfleet.node.values import TextValue
+from jetfleet.node.values import PatternValue, TextValue
 from jetfleet.project.settings import setting
 
 _DEFAULT_PATH = "/mnt/ssd"
@@ -27,23 +26,19 @@ _parse = having(
 )
 
 
-class DevicePath(TextValue):
+class DevicePath(PatternValue):
     """A disk or a partition, such as `/dev/nvme0n1`."""
 
-    def __init__(self, value: Any) -> None:
-        super().__init__(value)
-        if not re.fullmatch(r"/dev(/[\w:+@=,-][\w:+@=,.-]*)+", self.text):
-            raise ValueError(f"{self.text!r} is not the path of a device, such as /dev/nvme0n1")
+    pattern = r"/dev(/[\w:+@=,-][\w:+@=,.-]*)+"
+    error = "{!r} is not the path of a device, such as /dev/nvme0n1"
+    is_ascii = False
 
 
-class MountPoint(TextValue):
+class MountPoint(PatternValue):
     """An absolute path of letters, digits, dots, dashes and underscores."""
 
-    def __init__(self, value: Any) -> None:
-        super().__init__(value)
-        if not re.fullmatch(r"(/\w[\w.-]*)+/?", self.text, re.ASCII):
-            raise ValueError(f"{self.text!r} is not a plain absolute path, such as /mnt/ssd")
-        self.text = self.text.rstrip("/")
+    pattern = r"(/\w[\w.-]*)+/?"
+    error = "{!r} is not a plain absolute path, such as /mnt/ssd"
 
 
 class NodeFolder(TextValue):
@@ -65,7 +60,7 @@ class StorageLocation:
     @property
     def mount_point(self) -> str | None:
         """Where the SSD is, or None if the node is to use none."""
-        return str(self.path or _DEFAULT_PATH) if self.device or self.path else None
+        return str(self.path or _DEFAULT_PATH).rstrip("/") if self.device or self.path else None
 
 
 @dataclass(frozen=True)

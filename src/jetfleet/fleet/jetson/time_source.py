@@ -2,30 +2,27 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
-from typing import Any
 
 from jetfleet.engine.host import Host
 from jetfleet.engine.replies import having
 from jetfleet.node.model import Result
-from jetfleet.node.values import TextValue
+from jetfleet.node.values import PatternValue
 from jetfleet.project.settings import setting
 
 _parse = having(source=str, address=str, runs=bool, offset=float | None, resumes=bool | None)
 
 
-class TimeSource(TextValue):
+class TimeSource(PatternValue):
     """`controller`, a node's name, or a time server's name or address."""
 
-    def __init__(self, value: Any) -> None:
-        super().__init__(value)
-        is_switch = self.text.lower() in ("true", "false", "yes", "no", "on", "off", "none")
-        if is_switch or not re.fullmatch(r"[\w:][\w.:-]*", self.text, re.ASCII):
-            raise ValueError(
-                f"{self.text!r} is not `controller`, a node's name, or a time server's address"
-            )
-        self.is_controller = self.text == "controller"
+    # The variable is no switch, so `true` and the like are mistakes.
+    pattern = r"(?!(?i:true|false|yes|no|on|off|none)$)[\w:][\w.:-]*"
+    error = "{!r} is not `controller`, a node's name, or a time server's address"
+
+    @property
+    def is_controller(self) -> bool:
+        return self.text == "controller"
 
 
 @dataclass(frozen=True)

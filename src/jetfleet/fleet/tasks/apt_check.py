@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from jetfleet.engine.host import Host
 from jetfleet.engine.replies import entry
-from jetfleet.fleet.artifacts.apt.settings import AptSettings
-from jetfleet.fleet.artifacts.apt.sources import ALLOW_IT, refused
+from jetfleet.fleet.artifacts.apt.sources import ALLOW_IT, AptSettings, refused
 from jetfleet.node.apt.tasks import read_sources
 from jetfleet.node.model import Result, task
 

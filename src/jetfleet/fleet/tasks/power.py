@@ -5,10 +5,11 @@ from __future__ import annotations
 from jetfleet.engine.host import Host
 from jetfleet.fleet.common.privilege import as_root_if_needed
 from jetfleet.fleet.jetson.settings import PowerSettings
+from jetfleet.node.jetson.probe import is_jetson, read_board
 from jetfleet.node.model import Result, task
 from jetfleet.node.power import clocks
 from jetfleet.node.power.desktop import set_desktop
-from jetfleet.node.power.mode import is_jetson, set_mode
+from jetfleet.node.power.mode import set_mode
 
 
 @task
@@ -16,7 +17,7 @@ def power(host: Host, *, settings: PowerSettings) -> Result:
     """Set a Jetson's power `mode` (a name from its own table, or `max`), pin its clocks, and turn
     its desktop off or on. What is not set stays as it is. It never reboots, but returns
     `reboot_pending`."""
-    if not host.as_login.call(is_jetson).get("jetson"):
+    if not is_jetson(host.as_login.call(read_board)):
         host.note("no Jetson, so it is left as it is")
         return {"reboot_pending": False}
     mode, pin_clocks, desktop = settings.mode, settings.pin_clocks, settings.desktop

@@ -11,7 +11,7 @@ from jetfleet.fleet.jetson.storage import StorageLocation
 from jetfleet.fleet.pytorch.options import Method
 from jetfleet.fleet.pytorch.settings import TorchLocation
 from jetfleet.node.model import Result, task
-from jetfleet.node.swap.plan import read_swap, swap_file
+from jetfleet.node.swap.plan import read_swap, retire_swap_file, swap_file
 from jetfleet.node.swap.settings import SwapPath
 from jetfleet.node.values import format_size
 from jetfleet.project.settings import role_defaults
@@ -44,8 +44,6 @@ def swap(
             torch_venv=venv,
         )
         if path is not settings.path:
-            from jetfleet.node.storage.swap import retire_swap_file
-
             host.as_root.call(retire_swap_file, size=settings.size, old=settings.path, new=path)
             totals = {}
     totals = totals or host.as_login.ask(read_swap, _parse_totals)

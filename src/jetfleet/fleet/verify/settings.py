@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from jetfleet.fleet.artifacts.apt.settings import AptSettings
+from jetfleet.fleet.artifacts.apt.sources import AptSettings
 from jetfleet.fleet.artifacts.settings import OfflineSettings
 from jetfleet.fleet.cluster.settings import HostfileSettings
 from jetfleet.fleet.jetson.components import ComponentSettings

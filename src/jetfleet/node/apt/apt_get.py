@@ -66,7 +66,7 @@ class AptGet:
         def simulate(words: Sequence[str]) -> List[simulation.Step]:
             return simulation.parse(self.ask("apt-get", *_SIMULATE, *self._flags, *words))
 
-        with simulation.sparing_l4t(simulate, words, named) as simulated:
+        with simulation.protecting_l4t(simulate, words, named) as simulated:
             return simulated
 
     def download(self, url: str, path: str) -> None:
@@ -179,7 +179,7 @@ class AptGet:
         def simulate(words: Sequence[str]) -> List[simulation.Step]:
             return simulation.parse(self.run([*_SIMULATE, *self._flags, *words]).stdout)
 
-        with simulation.sparing_l4t(simulate, words, named) as simulated:
+        with simulation.protecting_l4t(simulate, words, named) as simulated:
             review(simulated.steps)
             # The long part comes first, while Ctrl-C can still do no harm.
             self._run_downloading(["--download-only", *self._flags, *simulated.words])

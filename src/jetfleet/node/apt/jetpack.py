@@ -5,8 +5,8 @@ a new kernel and bootloader along. Its meta-packages have versions such as 6.2+b
 """
 
 import functools
-import os
 import re
+import shutil
 from fnmatch import fnmatchcase
 from typing import Dict, Iterable, List, Sequence
 
@@ -92,8 +92,7 @@ def require_room(apt: AptGet, steps: List[Step]) -> None:
         int(each.get("Size", 0)) + (int(each.get("Installed-Size", 0)) << 10)
         for each in records.values()
     )
-    status = os.statvfs("/usr")
-    free = status.f_bavail * status.f_frsize
+    free = shutil.disk_usage("/usr").free
     if needed and needed + _DISK_MARGIN > free:
         raise TaskError(
             "these packages need {} while they are installed, and the root disk has {} free".format(

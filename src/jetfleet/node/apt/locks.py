@@ -6,6 +6,7 @@ import struct
 import time
 from typing import Optional
 
+from jetfleet.node.lib import sysfs
 from jetfleet.node.model import TaskError
 from jetfleet.node.runtime import Node
 
@@ -45,13 +46,7 @@ def _holder() -> Optional[str]:
         except OSError:
             continue
         if kind != fcntl.F_UNLCK:
-            return "{}, which holds {}".format(_describe_process(pid), path)
+            name = sysfs.text("/proc/{}/comm".format(pid))
+            program = "{} (process {})".format(name, pid) if name else "another program"
+            return "{}, which holds {}".format(program, path)
     return None
-
-
-def _describe_process(pid: int) -> str:
-    try:
-        with open("/proc/{}/comm".format(pid), errors="replace") as name:
-            return "{} (process {})".format(name.read().strip(), pid)
-    except OSError:
-        return "another program"

@@ -5,7 +5,7 @@ No function here upgrades or removes an `nvidia-l4t-*` package that its caller d
 
 import os
 from fnmatch import fnmatchcase
-from typing import Dict, Iterable, Iterator, List, Optional, Sequence, Union
+from typing import Dict, Iterable, Iterator, List, Sequence, Union
 
 from jetfleet.node.apt import failures
 from jetfleet.node.apt.apt_get import AptGet
@@ -13,7 +13,7 @@ from jetfleet.node.apt.dpkg import Database, Requirement
 from jetfleet.node.apt.simulation import L4T_PREFIX, Step
 from jetfleet.node.lib import scratch
 from jetfleet.node.model import Change, Diff, MissingError, TaskError
-from jetfleet.node.runtime import Node, Word, shell_line
+from jetfleet.node.runtime import Word, shell_line
 
 Names = Iterable[Union[str, Requirement]]
 
@@ -25,15 +25,14 @@ def installed_versions(names: Names) -> Dict[str, str]:
     return {name: version for name, version in found.items() if version is not None}
 
 
-def install(node: Node, names: Names, apt: Optional[AptGet] = None) -> Iterator[Change]:
+def install(apt: AptGet, names: Names) -> Iterator[Change]:
     """Yield the change that installs packages. A name may be `name=version` or `name>=version`."""
     wanted = _parse(names)
     if not wanted:
         return
-    apt_get = apt or AptGet(node)
     named = _named(wanted)
     database = Database()
-    missing = [each for each in _expand(apt_get, wanted) if database.version_of(each) is None]
+    missing = [each for each in _expand(apt, wanted) if database.version_of(each) is None]
     if not missing:
         return
     words = ["install", *(each.for_apt for each in missing)]
@@ -48,18 +47,18 @@ def install(node: Node, names: Names, apt: Optional[AptGet] = None) -> Iterator[
 
     yield Change(
         "install " + _listed([str(each) for each in missing]),
-        lambda: apt_get.commit(words, named, review=refuse_too_old),
+        lambda: apt.commit(words, named, review=refuse_too_old),
         by_hand="apt-get update && " + shell_line(["apt-get", *words]),
     )
 
 
-def install_file(node: Node, path: Word, apt: Optional[AptGet] = None) -> Iterator[Change]:
+def install_file(apt: AptGet, path: Word) -> Iterator[Change]:
     """Yield the change that installs a .deb file on the node, with its dependencies."""
     path = os.path.abspath(path)
     if not os.path.isfile(path):
         raise MissingError("{} does not exist on the node".format(path))
     identity = "--showformat=${Package}:${Architecture}=${Version}"
-    package = _parse([node.run(["dpkg-deb", "--show", identity, path]).stdout])[0]
+    package = _parse([apt.node.run(["dpkg-deb", "--show", identity, path]).stdout])[0]
     if any(each.usable for each in Database().matching(package)):
         return
 
@@ -69,7 +68,7 @@ def install_file(node: Node, path: Word, apt: Optional[AptGet] = None) -> Iterat
             os.chmod(folder, 0o755)
             link = os.path.join(folder, package.name + ".deb")
             os.symlink(path, link)
-            (apt or AptGet(node)).commit(["install", link], [package.name])
+            apt.commit(["install", link], [package.name])
 
     yield Change(
         "install {} {}".format(package.name, package.version),
@@ -78,9 +77,7 @@ def install_file(node: Node, path: Word, apt: Optional[AptGet] = None) -> Iterat
     )
 
 
-def remove(
-    node: Node, names: Names, apt: Optional[AptGet] = None, *, purge: bool = False
-) -> Iterator[Change]:
+def remove(apt: AptGet, names: Names, *, purge: bool) -> Iterator[Change]:
     """Yield the change that removes packages. `purge` also removes their configuration."""
     wanted = _parse(names)
     database = Database()
@@ -90,12 +87,12 @@ def remove(
         words = ["purge" if purge else "remove", *present]
         yield Change(
             "{} {}".format(words[0], _listed(present)),
-            lambda: (apt or AptGet(node)).commit(words, _named(wanted), downloads=False),
+            lambda: apt.commit(words, _named(wanted), downloads=False),
             by_hand=shell_line(["apt-get", *words]),
         )
 
 
-def update(node: Node, names: Names, apt: Optional[AptGet] = None) -> Iterator[Change]:
+def update(apt: AptGet, names: Names) -> Iterator[Change]:
     """Yield the change that upgrades those of the packages that are installed."""
     wanted = _parse(names)
     database = Database()
@@ -103,27 +100,25 @@ def update(node: Node, names: Names, apt: Optional[AptGet] = None) -> Iterator[C
     present = sorted({database.name_for_apt(package) for package in found if package.usable})
     if present:
         words = ["install", "--only-upgrade", *present]
-        yield from _as_apt_sees_fit(apt or AptGet(node), "upgrade", words, _named(wanted))
+        yield from _as_simulated(apt, "upgrade", words, _named(wanted))
 
 
-def upgrade(node: Node, apt: Optional[AptGet] = None, *, full: bool = False) -> Iterator[Change]:
+def upgrade(apt: AptGet, *, full: bool) -> Iterator[Change]:
     """Yield the change that upgrades all packages. A `full` upgrade may remove some."""
     words = ["dist-upgrade"] if full else ["upgrade", "--with-new-pkgs"]
-    yield from _as_apt_sees_fit(apt or AptGet(node), "upgrade", words)
+    yield from _as_simulated(apt, "upgrade", words)
 
 
-def remove_unused(
-    node: Node, apt: Optional[AptGet] = None, *, purge: bool = False, keep: Names = ()
-) -> Iterator[Change]:
+def remove_unused(apt: AptGet, *, purge: bool, keep: Names) -> Iterator[Change]:
     """Yield the change that removes dependencies which are no longer needed."""
     database = Database()
     kept = [package.name for each in _parse(keep) for package in database.matching(each)]
     words = ["autoremove", *(["--purge"] if purge else [])]
     words += ["-oAPT::NeverAutoRemove::=^{}$".format(name.replace("+", "[+]")) for name in kept]
-    yield from _as_apt_sees_fit(apt or AptGet(node), "remove", words)
+    yield from _as_simulated(apt, "remove", words)
 
 
-def _as_apt_sees_fit(
+def _as_simulated(
     apt: AptGet, verb: str, words: List[str], named: Sequence[str] = ()
 ) -> Iterator[Change]:
     """Yield a change if apt's simulation of the command shows something to do."""

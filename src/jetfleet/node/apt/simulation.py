@@ -49,7 +49,7 @@ def parse(output: str) -> List[Step]:
 
 
 @contextlib.contextmanager
-def sparing_l4t(
+def protecting_l4t(
     simulate: Callable[[Sequence[str]], List[Step]], words: Sequence[str], named: Sequence[str]
 ) -> Iterator[Simulation]:
     """Find a way to run `words` that changes no L4T package but those that are `named`."""

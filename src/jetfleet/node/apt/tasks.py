@@ -25,4 +25,4 @@ def read_sources(node: Node) -> Result:
 
 @task
 def install_packages(node: Node, *, names: List[str]) -> Iterator[Change]:
-    yield from packages.install(node, names)
+    yield from packages.install(AptGet(node), names)

@@ -73,23 +73,23 @@ class Method:
         with contextlib.suppress(OSError):
             while True:
                 connection = listener.accept()[0]
-                threading.Thread(target=self._converse, args=(connection,), daemon=True).start()
+                threading.Thread(target=self._serve, args=(connection,), daemon=True).start()
 
-    def _converse(self, connection: socket.socket) -> None:
-        def say(code: str, fields: Dict[str, str]) -> None:
+    def _serve(self, connection: socket.socket) -> None:
+        def send(code: str, fields: Dict[str, str]) -> None:
             lines = ("{}: {}\n".format(key, " ".join(text.split())) for key, text in fields.items())
             connection.sendall("{}\n{}\n".format(code, "".join(lines)).encode("utf-8", "replace"))
 
         with contextlib.suppress(OSError, CancelledError), connection:
-            say("100 Capabilities", {"Single-Instance": "true", "Send-URI-Encoded": "true"})
+            send("100 Capabilities", {"Single-Instance": "true", "Send-URI-Encoded": "true"})
             asked: Dict[str, str] = {}
             for line in connection.makefile(encoding="utf-8", errors="replace"):
                 key, _, value = line.rstrip("\n").partition(": ")
                 asked[key] = value
                 if not key:
                     if "600 URI Acquire" in asked:
-                        say("200 URI Start", {"URI": asked["URI"]})
-                        say(*self._answer(asked))
+                        send("200 URI Start", {"URI": asked["URI"]})
+                        send(*self._answer(asked))
                     asked = {}
 
     def _answer(self, asked: Dict[str, str]) -> Tuple[str, Dict[str, str]]:

@@ -30,7 +30,7 @@ def try_sudo(node: Node) -> Result:
 
 
 @task
-def free_sudo(node: Node, *, user: str) -> Iterator[Change]:
+def allow_sudo(node: Node, *, user: str) -> Iterator[Change]:
     if not re.fullmatch(r"\w[\w.@-]*", user, re.ASCII):
         raise TaskError("{!r} cannot go into a sudoers file".format(user))
     # sudo ignores a file with a dot in its name, and takes a name in capitals for an alias.

@@ -3,14 +3,14 @@
 import os
 import re
 import signal
-from typing import Dict, Iterator, List
+from typing import Iterator, List
 
 from jetfleet.node import files
 from jetfleet.node.cluster import identity
 from jetfleet.node.lib import disk, sysfs
 from jetfleet.node.model import Change, Plan, TaskError, task
 from jetfleet.node.runtime import Node
-from jetfleet.node.system import key_pairs
+from jetfleet.node.system import key_pairs, services
 from jetfleet.node.system.changes import apply_all
 from jetfleet.node.system.key_pairs import KeyType
 
@@ -42,7 +42,7 @@ def stage_host_keys(node: Node, *, name: str) -> Plan:
         for each in types:
             path = os.path.join(_STAGE, _NAME.format(each.value))
             key_pairs.generating(node, path, key_type=each, comment="root@" + name).apply()
-        staged.extend(_staged().values())
+        staged.extend(identity.keys_in(_STAGE).values())
 
     by_hand = "rm /etc/ssh/ssh_host_* && ssh-keygen -A && systemctl reload ssh"
     yield Change(
@@ -56,7 +56,7 @@ def use_staged_host_keys(node: Node) -> Iterator[Change]:
     """Move the staged keys into place and reload sshd, which keeps its open connections."""
 
     def apply() -> None:
-        for path in _staged():
+        for path in identity.keys_in(_STAGE):
             # The public half last: a key counts as cloned until that has changed.
             for ending in ("", ".pub"):
                 target = os.path.join(identity.SSH_FOLDER, os.path.basename(path) + ending)
@@ -71,12 +71,8 @@ def use_staged_host_keys(node: Node) -> Iterator[Change]:
     yield Change("put them to use, and reload sshd", apply, once=True)
 
 
-def _staged() -> Dict[str, str]:
-    return identity.keys_in(_STAGE)
-
-
 def _reload_sshd(node: Node) -> None:
-    if os.path.isdir("/run/systemd/system"):
+    if services.systemd_runs():
         for unit in ("ssh", "sshd"):
             if node.run(["systemctl", "reload", unit], check=False).rc == 0:
                 return

@@ -51,7 +51,7 @@ def _leave_cluster(node: Node, sweep: Sweep, hostfile: Path) -> Iterator[Change]
     before = files.read(path) or ""
     # This first moves the user's own keys out of the block.
     tidied = membership.with_cluster_keys(before, "#", str(path))
-    after = files.with_block(tidied, "", name="jetfleet", at_top=False, path=str(path))
+    after = files.with_block(tidied, "", path=str(path))
     yield from sweep.rewrite(path, before, after if "# BEGIN jetfleet" in before else before)
     for name in (membership.KNOWN_HOSTS_FILE, "~/.ssh/config"):
         yield from sweep.without_block(Path(node.expand(name)))
@@ -68,7 +68,7 @@ def _forget_environment(node: Node, sweep: Sweep, home: Path) -> Iterator[Change
     path = home / environment.ENVIRONMENT_FILE
     before = after = files.read(path) or ""
     for name in re.findall(r"^# BEGIN (jetfleet \S+)$", before, re.MULTILINE):
-        after = files.with_block(after, "", name=name, at_top=False, path=str(path))
+        after = files.with_block(after, "", name=name, path=str(path))
     yield from sweep.rewrite(path, before, after)
     if after.strip():
         sweep.kept.append("{}: your own lines, which shells no longer read".format(path))

@@ -41,11 +41,13 @@ class Sweep:
             summary = "remove {} ({})".format(what, format_size(size))
             yield Change(summary, apply, by_hand=shell_line(["rm", "-r", "--", *present]))
 
-    def without_block(self, path: Path, name: str = "jetfleet") -> Iterator[Change]:
+    def without_block(self, path: Path) -> Iterator[Change]:
         """Take a block out of a file, and remove the file if it has nothing else."""
         before = files.read(path) or ""
         yield from self.rewrite(
-            path, before, files.with_block(before, "", name=name, at_top=False, path=str(path))
+            path,
+            before,
+            files.with_block(before, "", path=str(path)),
         )
 
     def rewrite(self, path: Path, before: str, after: str) -> Iterator[Change]:

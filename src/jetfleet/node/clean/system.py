@@ -11,7 +11,7 @@ from jetfleet.node.model import Change, Plan, task
 from jetfleet.node.power.clocks import unpin_clocks
 from jetfleet.node.pytorch.libraries import LOADER_FILE, SYSTEM_ROOT
 from jetfleet.node.runtime import Node, shell_line
-from jetfleet.node.storage import device, table
+from jetfleet.node.storage import device
 from jetfleet.node.storage.folders import store_of
 from jetfleet.node.storage.tasks import drop_in_of
 from jetfleet.node.swap import fstab
@@ -43,7 +43,7 @@ def clean_system(node: Node, *, swap_paths: List[SwapPath]) -> Plan:
 
 def _swap(node: Node, sweep: Sweep, path: SwapPath) -> Iterator[Change]:
     real = os.path.realpath(path.text)
-    if fstab.has_our_entry(files.read(fstab.PATH) or "", real):
+    if fstab.has_our_entry(fstab.read(), real):
         sweep.freed += os.stat(real).st_blocks * 512 if os.path.exists(real) else 0
         yield from swap_file(node, size=SwapSize(0), path=path)
     elif os.path.exists(real):
@@ -57,7 +57,7 @@ def release_ssd(node: Node, *, disk: str) -> Plan:
     A folder with files stays mounted, since they may not fit on the card.
     """
     sweep, disk = Sweep(node), os.path.realpath(disk)
-    listed = mounts.entries(files.read(fstab.PATH) or "")
+    listed = mounts.entries(fstab.read())
     bound = [each for each in listed if each.source == store_of(disk) + each.path]
     if bound and not mounts.mounted_at(disk):
         return {"kept": ["the folders on the SSD, which is not mounted at " + disk]}
@@ -68,7 +68,7 @@ def release_ssd(node: Node, *, disk: str) -> Plan:
             yield from _unmounted(node, entry.path)
             yield from files.absent(node, drop_in_of(entry.path))
             yield pruning(Path(drop_in_of(entry.path)).parent, *folders_in(Path(entry.source)))
-    own = table.entry_for(disk)
+    own = mounts.fstab_entry(disk)
     if own and own.options == device.OPTIONS and not staying:
         if any(tree(Path(disk))):
             sweep.kept.append("the SSD at {}: it has files".format(disk))
@@ -91,7 +91,7 @@ def _unmounted(node: Node, path: str) -> Iterator[Change]:
     yield from mounts.unmounted(node, path)
     # It belongs to root, and would keep the user from making the folder anew.
     yield Change("remove " + path, pruning(Path(path)).apply, by_hand=shell_line(["rmdir", path]))
-    after = mounts.without_entry(files.read(fstab.PATH) or "", path, None)
+    after = mounts.without_entry(fstab.read(), path, None)
     for change in system_file(node, fstab.PATH, after):
         change.summary = "take {} out of {}".format(path, fstab.PATH)
         yield change

@@ -135,7 +135,7 @@ def _users_files(venv: Path) -> Iterator[str]:
     if not venvs.unguarded(venv, files.read(venv / "pip.conf") or ""):
         ours.add(str(venv / "pip.conf"))
     constraints = files.read(venv / venvs.CONSTRAINTS) or ""
-    if not files.with_block(constraints, "", name="jetfleet", at_top=False, path=venvs.CONSTRAINTS):
+    if not files.with_block(constraints, "", path=venvs.CONSTRAINTS):
         ours.add(str(venv / venvs.CONSTRAINTS))
     for path in tree(venv.resolve()):
         name = str(path.relative_to(venv.resolve()))

@@ -27,13 +27,13 @@ class Component(str, enum.Enum):
 
 
 # Files count and packages do not, so that a copy which the user built or unpacked is left alone.
-_LANDMARKS = {
+_INSTALLED_FILES = {
     Component.CUDA: ("/usr/local/cuda*/bin/nvcc",),
     Component.CUDNN: ("/usr/include/cudnn.h", "/usr/include/cudnn_version.h"),
     Component.TENSORRT: ("/usr/include/NvInfer.h", "/usr/include/*-linux-gnu/NvInfer.h"),
     Component.OPENCV: ("/usr/include/opencv*/opencv2", "/usr/local/include/opencv*/opencv2"),
 }
-# Lists what is being installed, since an installation that is cut short leaves landmarks too.
+# Lists what is being installed, since an installation that is cut short leaves such files too.
 _UNFINISHED_PATH = "/var/lib/jetfleet/installing.json"
 _UNFINISHED = StoredFormat("the list of unfinished JetPack components", 1)
 _FLAGS = ["--no-install-recommends"]
@@ -94,7 +94,7 @@ def _missing(components: List[Component], cuda_home: Path) -> List[str]:
     def is_there(component: Component) -> bool:
         if component is Component.CUDA and (cuda_home / "bin/nvcc").exists():
             return True
-        paths = (path for pattern in _LANDMARKS[component] for path in glob.glob(pattern))
+        paths = (path for pattern in _INSTALLED_FILES[component] for path in glob.glob(pattern))
         return any(map(os.path.exists, paths))
 
     wanted = (each for each in Component if each in components)

@@ -69,11 +69,7 @@ def join_gpu_groups(node: Node, *, user: str) -> Iterator[Change]:
 
 
 def _gpu_groups() -> Iterator[grp.struct_group]:
-    for name in GPU_GROUPS:
-        try:
-            yield grp.getgrnam(name)
-        except KeyError:
-            continue
+    return filter(None, map(accounts.find_group, GPU_GROUPS))
 
 
 def _missing_groups(user: str) -> List[str]:
@@ -86,6 +82,5 @@ def _has(folder: Path, *patterns: str) -> bool:
 
 
 def _loader_folders() -> List[str]:
-    readable = [path for path in _LOADER_SETTINGS.glob("*.conf") if os.access(path, os.R_OK)]
-    lines = [line for path in readable for line in (files.read(path) or "").splitlines()]
+    lines = "\n".join(map(files.read_or_empty, _LOADER_SETTINGS.glob("*.conf"))).splitlines()
     return [os.path.realpath(line.strip()) for line in lines if line.startswith("/")]

@@ -3,11 +3,11 @@
 import json
 import os
 import re
-from typing import Any, Dict, List, Mapping, Optional
+from typing import Any, Dict, Mapping, Optional
 
 from jetfleet.node.jetson.modules import COMPUTE_CAPABILITY, module_of, soc_of
 from jetfleet.node.jetson.releases import JetPack, jetpack_of
-from jetfleet.node.lib.sysfs import raise_if_strict
+from jetfleet.node.lib import sysfs
 from jetfleet.node.model import task
 from jetfleet.node.runtime import Node
 
@@ -54,10 +54,9 @@ def capture(cuda_home: str = DEFAULT_CUDA_HOME, root: str = "") -> Dict[str, str
         texts[_PACKAGES] = "".join(_L4T_PACKAGE.findall(_read(root + _PACKAGES)))
     captured = {path: text for path, text in texts.items() if text}
     for name in _CUDA_LIBRARY_FOLDERS:
-        folder = os.path.join(cuda_home, name)
-        libraries = (os.path.join(folder, entry) for entry in _list(root + folder))
+        found = sysfs.entries(root + os.path.join(cuda_home, name), "libcudart.*")
         # Without the toolkit there is no version file, and only the runtime's name tells.
-        captured.update((path, "") for path in libraries if _CUDA_RUNTIME.search(path))
+        captured.update((path[len(root) :], "") for path in found if _CUDA_RUNTIME.search(path))
     return captured
 
 
@@ -118,13 +117,5 @@ def _read(path: str) -> str:
         with open(path, "rb") as file:
             return file.read().decode("utf-8", "replace")
     except OSError as error:
-        raise_if_strict(error, path)
+        sysfs.raise_if_strict(error, path)
         return ""
-
-
-def _list(folder: str) -> List[str]:
-    try:
-        return os.listdir(folder)
-    except OSError as error:
-        raise_if_strict(error, folder)
-        return []

@@ -9,7 +9,7 @@ from typing import Dict, List, Mapping, NamedTuple, Optional, Sequence
 
 from jetfleet.node.jetson import tegrastats
 from jetfleet.node.lib import sysfs
-from jetfleet.node.model import Result, TaskError, task
+from jetfleet.node.model import Result, TaskError
 from jetfleet.node.runtime import Node
 
 # Asked for what sysfs does not tell. Only nvidia-smi knows the load of Thor's GPU.
@@ -42,6 +42,7 @@ class Sensors(NamedTuple):
     programs: List[str]
 
     def document(self) -> Result:
+        """Return the reading as JSON. `temperature_c` is that of the hottest zone."""
         return {
             "temperature_c": max(self.temperatures.values(), default=None),
             "temperatures_c": self.temperatures,
@@ -53,12 +54,6 @@ class Sensors(NamedTuple):
             "rails_w": self.rails,
             "programs": self.programs,
         }
-
-
-@task
-def read_sensors(node: Node, *, programs: Optional[List[str]] = None) -> Result:
-    """Return `Sensors.document`. `temperature_c` is that of the hottest zone."""
-    return read(node, PROGRAMS if programs is None else programs).document()
 
 
 def read(node: Node, programs: Sequence[str] = PROGRAMS, root: str = "") -> Sensors:

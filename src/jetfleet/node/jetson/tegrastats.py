@@ -6,7 +6,7 @@ from typing import Dict, NamedTuple, Optional
 from jetfleet.node.model import TaskError
 from jetfleet.node.runtime import Node
 
-_PATIENCE_SECONDS = 5.0
+_TIMEOUT_SECONDS = 5.0
 
 _GPU = re.compile(r"\bGR3D(?:_FREQ)? (?:(\d+)%)?(?:@\[?(\d+))?")
 _ZONE = re.compile(r"(?<!\S)(\w+)@(-?\d+(?:\.\d+)?)C")
@@ -49,7 +49,7 @@ def sample(node: Node) -> Line:
 
     try:
         argv = ["tegrastats", "--interval", "100"]
-        node.run(argv, check=False, timeout=_PATIENCE_SECONDS, on_output=collect)
+        node.run(argv, check=False, timeout=_TIMEOUT_SECONDS, on_output=collect)
     except (_HaveLineError, TaskError, OSError):
         pass
     return parse("".join(re.findall(r"RAM .*\n", printed.decode("utf-8", "replace"))[:1]))

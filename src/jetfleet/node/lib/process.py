@@ -84,7 +84,7 @@ def run(
             if cancelled and not (finished or guard) and time.monotonic() > guard_from:
                 guard = _start_guard(child.pid)
     finally:
-        finished = not watchdog.dismiss() and finished
+        finished = not watchdog.stop() and finished
         if not finished:
             survived = not end_tree(child.pid, reap=child.poll)
         if guard:
@@ -104,12 +104,12 @@ def end_tree(leader: int, reap: Callable[[], object] = lambda: None) -> bool:
     members = _tree({leader}, leader)
     for number in (signal.SIGTERM, signal.SIGKILL):
         deadline = time.monotonic() + _GRACE_SECONDS
-        told: Set[int] = set()
+        signalled: Set[int] = set()
         while members and time.monotonic() < deadline:
-            for pid in members - told:
+            for pid in members - signalled:
                 with contextlib.suppress(ProcessLookupError, PermissionError):
                     os.kill(pid, number)
-            told |= members
+            signalled |= members
             time.sleep(0.01)
             reap()
             members = _tree(members, leader)
@@ -170,26 +170,26 @@ class _Watchdog(threading.Thread):
         self._child = child
         self._deadline = deadline
         self._cancelled = cancelled
-        self._dismissed = threading.Event()
-        self._has_struck = False
+        self._stopped = threading.Event()
+        self._ended_child = False
 
     def is_due(self) -> bool:
         is_late = self._deadline is not None and time.monotonic() >= self._deadline
         return is_late or bool(self._cancelled and self._cancelled.is_set())
 
     def run(self) -> None:
-        while not self._dismissed.wait(_POLL_SECONDS) and self._child.poll() is None:
+        while not self._stopped.wait(_POLL_SECONDS) and self._child.poll() is None:
             if self.is_due():
-                self._has_struck = True
+                self._ended_child = True
                 end_tree(self._child.pid, reap=self._child.poll)
                 return
 
-    def dismiss(self) -> bool:
+    def stop(self) -> bool:
         """Stop watching. Return whether it had ended the child."""
-        self._dismissed.set()
+        self._stopped.set()
         if self.is_alive():
             self.join()
-        return self._has_struck
+        return self._ended_child
 
 
 class _Output:

@@ -6,19 +6,13 @@ import re
 from jetfleet.node import files
 from jetfleet.node.jetson import power
 from jetfleet.node.jetson.power import Power, PowerMode
-from jetfleet.node.model import Change, Plan, Result, TaskError, task
+from jetfleet.node.model import Change, Plan, TaskError, task
 from jetfleet.node.runtime import Node, shell_line
 from jetfleet.node.system.changes import ENGLISH, apply_all, failure
 
-_L4T_RELEASE = "/etc/nv_tegra_release"
-_PATIENCE_SECONDS = 60
+_TIMEOUT_SECONDS = 60
 # Early Orin releases do not ask; they fail to write the GPU's mask.
 _WANTS_REBOOT = re.compile(r"reboot required|error writing .*_pg_mask", re.IGNORECASE)
-
-
-@task
-def is_jetson(node: Node) -> Result:
-    return {"jetson": os.path.exists(_L4T_RELEASE) or bool(power.read().modes)}
 
 
 @task
@@ -60,7 +54,7 @@ def _switching(node: Node, found: Power, wanted: PowerMode) -> Change:
     def apply() -> None:
         # Anything but yes declines the reboot, and then nvpmodel changes nothing.
         argv = ["nvpmodel", "-m", str(wanted.id)]
-        done = node.run(argv, check=False, stdin=b"no\n", env=ENGLISH, timeout=_PATIENCE_SECONDS)
+        done = node.run(argv, check=False, stdin=b"no\n", env=ENGLISH, timeout=_TIMEOUT_SECONDS)
         if found.current and _WANTS_REBOOT.search(done.stdout + done.stderr):
             _stage(node, found.current, wanted)
         elif done.rc != 0 or done.timed_out:
@@ -68,8 +62,8 @@ def _switching(node: Node, found: Power, wanted: PowerMode) -> Change:
         else:
             apply_all(files.absent(node, power.STAGED))
 
-    regates = found.current and found.current.gpu_mask != wanted.gpu_mask
-    ending = ", from the next boot" if regates else ""
+    needs_reboot = found.current and found.current.gpu_mask != wanted.gpu_mask
+    ending = ", from the next boot" if needs_reboot else ""
     return Change(summary + ending, apply, by_hand=_by_hand(wanted))
 
 

@@ -5,15 +5,14 @@ import grp
 import os
 import pwd
 import re
-import stat
 from typing import Dict, Iterator, Optional
 
 from jetfleet.node import files
 from jetfleet.node.model import Change, TaskError
 from jetfleet.node.runtime import Node
-from jetfleet.node.storage import table
 from jetfleet.node.system import mounts
 from jetfleet.node.system.changes import ENGLISH, apply_all
+from jetfleet.node.system.mounts import device_number
 from jetfleet.node.values import format_size
 
 LABEL = "jetfleet"
@@ -23,33 +22,28 @@ _END, _SAMPLE, _SAMPLES = 16 << 20, 64 << 10, 4096
 # Names the device while mkfs runs, since after a power cut that leaves it neither blank nor ours.
 _FORMATTING = "/var/lib/jetfleet/formatting"
 _BY_ID = "/dev/disk/by-id"
+# With nofail alone, logins and services would start before the mount.
+OPTIONAL_AT_BOOT = "nofail,x-systemd.before=local-fs.target"
 # systemd waits 90 s for a missing disk. With less, a slow boot can miss one that is there.
-OPTIONS = "defaults,noatime," + table.OPTIONAL_AT_BOOT
-
-
-def number_of(device: str) -> Optional[int]:
-    """Return the number of a block device, or None if there is no such device."""
-    try:
-        status = os.stat(device)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    return status.st_rdev if stat.S_ISBLK(status.st_mode) else None
+OPTIONS = "defaults,noatime," + OPTIONAL_AT_BOOT
 
 
 def is_mounted(device: Optional[str], path: str) -> bool:
     """Return whether the SSD is mounted at `path`. Raise if something else is."""
     live = mounts.mounted_at(path)
-    if live and device and number_of(device) not in (number_of(live.source) or -1, _disk_of(path)):
+    if live is None or device is None:
+        return live is not None
+    if device_number(device) not in (device_number(live.source) or -1, os.stat(path).st_dev):
         raise TaskError(
             "{} holds {}, and not {}".format(path, live.source, device),
             hint="To use that disk, leave `storage_device` unset and set `storage_path`. If the "
             "names change from boot to boot, take one from /dev/disk/by-id.",
         )
-    return live is not None
+    return True
 
 
 def missing(device: Optional[str], path: str) -> TaskError:
-    if device and number_of(device) is None:
+    if device and not device_number(device):
         return TaskError(
             "the SSD {} is missing".format(device),
             hint="Check that it is seated, and its name in `lsblk`. The folders that were moved to "
@@ -66,18 +60,18 @@ def missing(device: Optional[str], path: str) -> TaskError:
 def mounted(node: Node, device: Optional[str], path: str, owner: str) -> Iterator[Change]:
     """Yield the changes that mount the device at `path`, now and at each boot."""
     is_there = is_mounted(device, path)
-    if is_there and table.entry_for(path):
+    if is_there and mounts.fstab_entry(path):
         return
     if device is None and is_there:
         raise TaskError(
             "{} is not in /etc/fstab, so it would be gone after a reboot".format(path),
             hint="Add it there, or set `storage_device`.",
         )
-    if device is None or number_of(device) is None:
+    if device is None or not device_number(device):
         raise missing(device, path)
     found = _probe(node, device)
     if not is_there:
-        if table.has_files(path):
+        if has_files(path):
             raise TaskError(
                 "{} holds files, which mounting the SSD there would hide".format(path),
                 hint="Move them, or choose another `storage_path`.",
@@ -91,21 +85,17 @@ def mounted(node: Node, device: Optional[str], path: str, owner: str) -> Iterato
             "mount {} on {}".format(device, path),
             lambda: node.run(["mount", "-t", "ext4", "-o", "noatime", "--", device, path]),
         )
-    if found.get("LABEL") == LABEL and not table.entry_for(path):
+    if found.get("LABEL") == LABEL and not mounts.fstab_entry(path):
         # The user may add files, and only root can move the swap file or Docker's folders.
         yield from files.directory(node, path, mode=0o1775, owner="root", group=group_of(owner))
     source = "UUID=" + found.get("UUID", "(the new one)")
     entry = mounts.Entry(source, path, found.get("TYPE", "ext4"), OPTIONS, "0", "2")
-    yield from table.listed(node, entry)
+    yield from mounts.in_fstab(node, entry)
     yield from files.absent(node, _FORMATTING)
 
 
 def group_of(user: str) -> str:
     return grp.getgrgid(pwd.getpwnam(user).pw_gid).gr_name
-
-
-def _disk_of(path: str) -> int:
-    return os.stat(path).st_dev
 
 
 def _probe(node: Node, device: str) -> Dict[str, str]:
@@ -180,3 +170,7 @@ def _formatting(node: Node, device: str) -> Change:
             os.unlink(_FORMATTING)
 
     return Change("format {} ({}, blank) as ext4".format(device, format_size(_size(device))), apply)
+
+
+def has_files(folder: str) -> bool:
+    return os.path.lexists(folder) and (not os.path.isdir(folder) or bool(os.listdir(folder)))

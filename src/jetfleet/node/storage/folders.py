@@ -8,15 +8,15 @@ import contextlib
 import os
 import shutil
 import stat
-from typing import Dict, Iterator, List, Optional
+from typing import Dict, Iterator, Optional
 
 from jetfleet.node import files
 from jetfleet.node.lib import protected
 from jetfleet.node.model import Change, TaskError
 from jetfleet.node.runtime import Node
-from jetfleet.node.storage import table
-from jetfleet.node.storage.device import group_of
-from jetfleet.node.storage.in_use import any_container, is_within, user_of
+from jetfleet.node.storage.device import OPTIONAL_AT_BOOT, group_of, has_files
+from jetfleet.node.storage.in_use import any_container, user_of
+from jetfleet.node.sync.confine import is_within
 from jetfleet.node.system import mounts, services
 from jetfleet.node.system.changes import apply_all
 from jetfleet.node.values import format_size
@@ -46,8 +46,8 @@ class Folder:
     @property
     def is_elsewhere(self) -> bool:
         """Whether the user has given it another place, by a link, a mount or a network home."""
-        above = [each for each in _mount_table() if is_within(self.path, each.path)]
-        is_shared = any(each.fstype.startswith(("nfs", "cifs")) for each in above)
+        above = [each for each in mounts.live_entries() if is_within(self.path, each.path)]
+        is_shared = any(each.is_share for each in above)
         is_mounted = mounts.mounted_at(self.path) is not None and not self.is_on_disk
         return os.path.realpath(self.path) != self.path or is_mounted or is_shared
 
@@ -55,7 +55,7 @@ class Folder:
     def is_settled(self) -> bool:
         if self.is_elsewhere:
             return True
-        lasts = not mounts.mounted_at(self.path) or table.entry_for(self.path) is not None
+        lasts = not mounts.mounted_at(self.path) or mounts.fstab_entry(self.path) is not None
         return self.is_on_disk and lasts and not os.path.lexists(self._original)
 
     def moved(self, node: Node) -> Iterator[Change]:
@@ -85,15 +85,17 @@ class Folder:
             protected.refuse_removal(self.path)
         elif os.path.lexists(self.path):
             raise TaskError("{} exists and is not a folder".format(self.path))
-        inner = [each.path for each in _mount_table() if each.path.startswith(self.path + "/")]
+        inner = [
+            each.path for each in mounts.live_entries() if each.path.startswith(self.path + "/")
+        ]
         if inner and self.path not in DOCKER_FOLDERS:
             raise TaskError(
                 "{} cannot move to the SSD, since {} is mounted in it".format(self.path, inner[0]),
                 hint="In `storage_folders`, name the folders in it that should move.",
             )
         # A copy that has its name is complete, and the original is then only left to delete.
-        earlier = next(filter(table.has_files, (self._copy, self._original)), None)
-        if not table.has_files(self.path):
+        earlier = next(filter(has_files, (self._copy, self._original)), None)
+        if not has_files(self.path):
             return earlier if earlier == self._original else None
         if earlier:
             raise TaskError(
@@ -120,11 +122,9 @@ class Folder:
         if not self.is_on_disk:
             apply_all(files.directory(node, self.path, mode=_CLOSED, owner="root"))
             node.run(["mount", "--bind", self._copy, self.path], interruptible=False)
-        options = "bind,{},x-systemd.requires-mounts-for={}".format(
-            table.OPTIONAL_AT_BOOT, self._disk
-        )
+        options = "bind,{},x-systemd.requires-mounts-for={}".format(OPTIONAL_AT_BOOT, self._disk)
         if mounts.mounted_at(self.path):
-            apply_all(table.listed(node, mounts.Entry(self._copy, self.path, "none", options)))
+            apply_all(mounts.in_fstab(node, mounts.Entry(self._copy, self.path, "none", options)))
         if os.path.lexists(self._original):
             os.sync()
             shutil.rmtree(self._original)
@@ -171,10 +171,6 @@ class Folder:
 
 def store_of(disk: str) -> str:
     return os.path.join(disk, "jetfleet", "folders")
-
-
-def _mount_table() -> List[mounts.Entry]:
-    return mounts.entries(files.read("/proc/self/mounts") or "")
 
 
 def _stamps(folder: str) -> int:

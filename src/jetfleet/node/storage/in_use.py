@@ -7,6 +7,7 @@ from typing import Iterator, List, NamedTuple, Optional, Tuple
 
 from jetfleet.node import files
 from jetfleet.node.swap import fstab
+from jetfleet.node.sync.confine import is_within
 
 
 class _Mount(NamedTuple):
@@ -15,10 +16,6 @@ class _Mount(NamedTuple):
     device: str
     root: str
     path: str
-
-
-def is_within(path: str, folder: str) -> bool:
-    return (path + "/").startswith(folder.rstrip("/") + "/")
 
 
 def any_container() -> Optional[str]:
@@ -58,17 +55,13 @@ def _rebased(path: str, old: str, new: str) -> str:
 
 
 def _mounts(process: str) -> List[_Mount]:
-    try:
-        return [_Mount(*row[2:5]) for row in fstab.rows(files.read(process + "/mountinfo") or "")]
-    except OSError:
-        return []
+    return [_Mount(*row[2:5]) for row in fstab.rows(files.read_or_empty(process + "/mountinfo"))]
 
 
 def _processes() -> Iterator[Tuple[str, str]]:
     """Yield each process's folder in /proc, and its name."""
     for folder in glob.glob("/proc/[0-9]*"):
-        with contextlib.suppress(OSError):
-            yield folder, (files.read(folder + "/comm") or "").strip()
+        yield folder, files.read_or_empty(folder + "/comm").strip()
 
 
 def _open_paths(process: str) -> List[str]:
@@ -76,7 +69,5 @@ def _open_paths(process: str) -> List[str]:
     for link in (process + "/cwd", process + "/exe", *glob.glob(process + "/fd/*")):
         with contextlib.suppress(OSError):
             paths.append(os.readlink(link))
-    with contextlib.suppress(OSError):
-        maps = (files.read(process + "/maps") or "").splitlines()
-        paths += [line.split(None, 5)[-1] for line in maps]
-    return paths
+    maps = files.read_or_empty(process + "/maps").splitlines()
+    return paths + [line.split(None, 5)[-1] for line in maps]

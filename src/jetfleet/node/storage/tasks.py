@@ -8,10 +8,9 @@ from jetfleet.node import files
 from jetfleet.node.model import Change, Result, TaskError, task
 from jetfleet.node.runtime import Node
 from jetfleet.node.storage import device as ssd
-from jetfleet.node.storage import table
 from jetfleet.node.storage.folders import DOCKER_FOLDERS, Folder
-from jetfleet.node.storage.in_use import is_within
-from jetfleet.node.system import services
+from jetfleet.node.sync.confine import is_within
+from jetfleet.node.system import mounts, services
 from jetfleet.node.system.changes import system_file
 from jetfleet.node.system.systemd import Systemd
 
@@ -38,7 +37,8 @@ def read_storage(
     `is_listed` says that fstab has it.
     """
     path = os.path.realpath(path)
-    found = {"problem": "", "hint": "", "pending": [], "is_listed": bool(table.entry_for(path))}
+    found: Result = {"problem": "", "hint": "", "is_listed": bool(mounts.fstab_entry(path))}
+    found.update(free=0, size=0, pending=[], elsewhere=[])
     try:
         if not ssd.is_mounted(device, path):
             raise ssd.missing(device, path)
@@ -46,14 +46,7 @@ def read_storage(
             hint = "A failing disk is remounted so. Look for I/O errors in `sudo dmesg`."
             raise TaskError("the SSD at {} is read-only".format(path), hint=hint)
     except TaskError as error:
-        return {
-            **found,
-            "problem": error.message,
-            "hint": error.hint,
-            "free": 0,
-            "size": 0,
-            "elsewhere": [],
-        }
+        return {**found, "problem": error.message, "hint": error.hint}
     chosen = _folders(path, user, folders)
     pending = [] if found["is_listed"] else ["{} is not in /etc/fstab".format(path)]
     pending += ["{} is not on the SSD".format(each.path) for each in chosen if not each.is_settled]

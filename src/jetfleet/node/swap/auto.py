@@ -9,7 +9,8 @@ from jetfleet.node.jetson.probe import read_jetson
 from jetfleet.node.jetson.releases import has_upstream_torch
 from jetfleet.node.lib.stored import StoredFormat
 from jetfleet.node.model import Change
-from jetfleet.node.runtime import Node, shell_line
+from jetfleet.node.runtime import Node
+from jetfleet.node.system.changes import system_file
 
 _MOST = 8 << 30
 _FOR_TORCH = 4 << 30
@@ -61,9 +62,7 @@ def remember_reserve(node: Node, path: str, reserved: int) -> Iterator[Change]:
         return
     text = _FORMAT.dump({"reserved": after}, indent=None)
     yield from files.directory(node, os.path.dirname(_RECORD))
-    for change in files.content(node, _RECORD, text, mode="0644"):
-        change.by_hand = "{} > {}".format(shell_line(["printf", r"%s\n", text.strip()]), _RECORD)
-        yield change
+    yield from system_file(node, _RECORD, text, mode=0o644)
 
 
 def _read_record() -> Dict[str, int]:

@@ -6,11 +6,16 @@ from typing import Iterator, List, Optional
 
 from jetfleet.node import files
 from jetfleet.node.runtime import shell_line
+from jetfleet.node.system.changes import appended
 
 PATH = "/etc/fstab"
 
 # With nofail, the node boots even when the file or its disk is gone.
 _OPTIONS = "sw,nofail"
+
+
+def read() -> str:
+    return files.read(PATH) or ""
 
 
 def rows(text: str) -> Iterator[List[str]]:
@@ -38,7 +43,7 @@ def with_entry(text: str, path: str, *, nofail: bool = False) -> str:
     lines = list(files.split_lines(text))
     places = [place for place, line in enumerate(lines) if _is_entry(_fields(line), path)]
     if not places:
-        return text + ("\n" if text and not text.endswith("\n") else "") + _line(path, _OPTIONS)
+        return appended(text, _line(path, _OPTIONS).rstrip())
     working = [place for place in places if _works(_fields(lines[place]), nofail)]
     kept = (working or places)[0]
     if not working:

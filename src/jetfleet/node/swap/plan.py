@@ -43,12 +43,36 @@ def swap_file(
     elif current and (
         current.has_size(wanted) or (size.bytes is None and current.capacity == wanted)
     ):
-        yield from _in_service(node, file, current)
+        yield from _kept_active(node, file, current)
     else:
-        yield from _made_anew(node, file, current, wanted, torch_venv)
+        yield from _recreated(node, file, current, wanted, torch_venv)
     if size.bytes is not None:
         yield from auto.remember_reserve(node, file, 0)
     return dict(system.totals())
+
+
+@task
+def retire_swap_file(
+    node: Node, *, size: SwapSize, old: SwapPath, new: SwapPath
+) -> Iterator[Change]:
+    """Remove the swap file on the card, once the one on the SSD has taken over."""
+    areas = system.active()
+    if old.text not in areas or not os.path.exists(old.text):
+        return
+    # In a dry run, `auto` has not yet chosen a size to compare.
+    if size.bytes is None and new.text not in areas:
+        return
+    had = areas[old.text].size
+    try:
+        # `auto` never shrinks swap.
+        if size.bytes is None and areas[new.text].size < had:
+            hint = "To have it all on the SSD, set `swap_size: {}`.".format(format_size(had))
+            raise TaskError("it is larger than {}".format(new), hint=hint)
+        system.require_room_in_ram(old.text)
+    except TaskError as error:
+        node.warn("{} stays in use: {}. {}".format(old, error.message, error.hint))
+        return
+    yield from swap_file(node, size=SwapSize(0), path=old)
 
 
 def _choose_size(
@@ -83,7 +107,7 @@ def _absent(node: Node, path: str, current: Optional[SwapFile]) -> Iterator[Chan
         yield _removal(node, path, "remove {} ({} of swap)".format(path, format_size(current.size)))
 
 
-def _in_service(node: Node, path: str, current: SwapFile) -> Iterator[Change]:
+def _kept_active(node: Node, path: str, current: SwapFile) -> Iterator[Change]:
     # Whoever can read swap can read the memory of every process.
     for change in files.attributes(path, files.Attributes("0600", "root")):
         change.by_hand = _and(["chown", "root", path], ["chmod", "600", path])
@@ -97,7 +121,7 @@ def _in_service(node: Node, path: str, current: SwapFile) -> Iterator[Change]:
     yield from _fstab(node, path, listed=True)
 
 
-def _made_anew(
+def _recreated(
     node: Node, path: str, current: Optional[SwapFile], size: int, torch_venv: Optional[Path]
 ) -> Iterator[Change]:
     file_system = system.require_swappable(os.path.dirname(path))
@@ -114,7 +138,7 @@ def _made_anew(
     if current:
         system.require_room_in_ram(path)
     old_goes_first = current is not None and left - current.allocated < _DISK_MARGIN
-    if old_goes_first and fstab.options_of(files.read(fstab.PATH) or "", path):
+    if old_goes_first and fstab.options_of(fstab.read(), path):
         yield from _fstab(node, path, listed=True, nofail=True)
 
     def replace() -> None:
@@ -165,7 +189,7 @@ def _room(path: str, current: Optional[SwapFile]) -> int:
 
 
 def _turn_on(node: Node, path: str) -> None:
-    area.turn_on(node, path, fstab.options_of(files.read(fstab.PATH) or "", path) or ())
+    area.turn_on(node, path, fstab.options_of(fstab.read(), path) or ())
 
 
 def _removal(node: Node, path: str, summary: str) -> Change:
@@ -174,7 +198,7 @@ def _removal(node: Node, path: str, summary: str) -> Change:
 
 
 def _fstab(node: Node, path: str, *, listed: bool, nofail: bool = False) -> Iterator[Change]:
-    before = files.read(fstab.PATH) or ""
+    before = fstab.read()
     if listed:
         after = fstab.with_entry(before, path, nofail=nofail)
     else:

@@ -6,6 +6,7 @@ from typing import Dict, NamedTuple
 from jetfleet.node import files
 from jetfleet.node.model import MissingError, TaskError
 from jetfleet.node.swap import fstab
+from jetfleet.node.sync.confine import is_within
 from jetfleet.node.values import format_size
 
 PAGE = os.sysconf("SC_PAGE_SIZE")
@@ -78,10 +79,10 @@ def free_space(folder: str) -> int:
 def require_swappable(folder: str) -> str:
     """Return the type of the folder's file system. Raise if it cannot hold a swap file."""
     mounted = {row[1]: row[2] for row in fstab.rows(files.read("/proc/self/mounts") or "")}
-    point = max((each for each in mounted if _is_within(folder, each)), key=len, default="/")
-    for row in fstab.rows(files.read(fstab.PATH) or ""):
+    point = max((each for each in mounted if is_within(folder, each)), key=len, default="/")
+    for row in fstab.rows(fstab.read()):
         listed = os.path.realpath(row[1]) if row[1:] and row[1].startswith("/") else "/"
-        if _is_within(folder, listed) and len(listed) > len(point):
+        if is_within(folder, listed) and len(listed) > len(point):
             raise MissingError(
                 "{} is in {} but is not mounted, so the swap file would land on another "
                 "disk".format(listed, fstab.PATH),
@@ -102,7 +103,3 @@ def require_swappable(folder: str) -> str:
             hint=_OTHER_DISK,
         )
     return kind
-
-
-def _is_within(path: str, folder: str) -> bool:
-    return (path + "/").startswith(folder.rstrip("/") + "/")

@@ -3,22 +3,20 @@
 import grp
 import os
 import pwd
-import re
-from typing import Any, Optional
+from typing import Optional
 
 from jetfleet.node.model import Change, MissingError, TaskError
 from jetfleet.node.runtime import Node
 from jetfleet.node.system.changes import running
-from jetfleet.node.values import TextValue
+from jetfleet.node.values import PatternValue
 
 
-class AccountName(TextValue):
+class AccountName(PatternValue):
     """The name of a user or of a group."""
 
-    def __init__(self, value: Any) -> None:
-        super().__init__(value)
-        if not re.fullmatch(r"[^\s\0:,/+~-][^\s\0:,/]*", self.text):
-            raise ValueError("{!r} is not the name of a user or a group".format(self.text))
+    pattern = r"[^\s\0:,/+~-][^\s\0:,/]*"
+    error = "{!r} is not the name of a user or a group"
+    is_ascii = False
 
 
 def find_user(name: str) -> Optional[pwd.struct_passwd]:

@@ -1,8 +1,7 @@
 """The lines of apt's sources.list files."""
 
-import glob
 import re
-from typing import List, NamedTuple, Optional, Tuple
+from typing import NamedTuple, Optional, Tuple
 
 MAIN_FILE = "/etc/apt/sources.list"
 FOLDER = MAIN_FILE + ".d"
@@ -38,7 +37,3 @@ def parse(line: str) -> Optional[Source]:
     if suite.endswith("/") == bool(components):
         return None
     return Source(kind, tuple(sorted(options.split())), uri.rstrip("/"), (suite, *components))
-
-
-def list_files() -> List[str]:
-    return [MAIN_FILE, *sorted(glob.glob(FOLDER + "/*.list"))]

@@ -2,11 +2,11 @@
 
 import os
 import re
-from typing import Iterator, Mapping, Optional, Sequence
+from typing import Any, Callable, Iterable, Iterator, Mapping, Optional, Sequence
 
 from jetfleet.node import files
 from jetfleet.node.lib.process import Completed
-from jetfleet.node.model import NEEDS_ROOT, Change, TaskError
+from jetfleet.node.model import NEEDS_ROOT, Change, Diff, MissingError, TaskError
 from jetfleet.node.runtime import Node, Word, describe_end, shell_line
 
 ROOT_HINT = "If this needs root, add `become: true` to the task or the play."
@@ -26,19 +26,32 @@ def running(
     interruptible: bool = False,
 ) -> Change:
     """Return a change that runs one command. `stdin` is shown in the administrator's line."""
+    data = None if stdin is None else stdin.encode("utf-8", "surrogateescape")
 
     def apply() -> Completed:
-        data = None if stdin is None else stdin.encode("utf-8", "surrogateescape")
-        completed = node.run(argv, check=False, stdin=data, env=env, interruptible=interruptible)
-        if completed.rc != 0:
-            raise failure(summary, completed, hint)
-        return completed
+        return checked(node, summary, argv, hint, stdin=data, env=env, interruptible=interruptible)
 
     feed = "" if stdin is None else _printing(stdin) + " | "
     return Change(summary, apply, once=once, by_hand=feed + shell_line(argv))
 
 
-def apply_all(changes: Iterator[Change]) -> None:
+def checked(
+    node: Node, summary: str, argv: Sequence[Word], hint: str = "", **options: Any
+) -> Completed:
+    """Like `Node.run`, with an error that says that the command could not do `summary`."""
+    completed = node.run(argv, check=False, **options)
+    if completed.rc != 0:
+        raise failure(summary, completed, hint)
+    return completed
+
+
+def require_program(node: Node, program: str, package: str) -> None:
+    if not node.which(program):
+        hint = "Install the package {} first.".format(package)
+        raise MissingError(program + ": command not found", hint=hint)
+
+
+def apply_all(changes: Iterable[Change]) -> None:
     """Apply several changes, as the parts of one change's `apply`."""
     for change in changes:
         change.apply()
@@ -87,6 +100,15 @@ def appended(document: str, line: str) -> str:
 def without_credentials(text: str) -> str:
     """Return `https://user:token@host` without its login, for display."""
     return re.sub(r"(?<=://)[^/\s]+@", "****@", text)
+
+
+def masked(change: Change, mask: Callable[[str], str] = without_credentials) -> Change:
+    """Hide secrets in a change's diff, and drop a line for an administrator that would show one."""
+    if mask(change.by_hand) != change.by_hand:
+        change.by_hand = ""
+    if change.diff:
+        change.diff = Diff(*map(mask, change.diff))
+    return change
 
 
 def _printing(text: str) -> str:

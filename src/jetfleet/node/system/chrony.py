@@ -9,7 +9,7 @@ from jetfleet.node import files
 from jetfleet.node.model import Change, Result, task
 from jetfleet.node.runtime import Node, shell_line
 from jetfleet.node.system import services
-from jetfleet.node.system.changes import apply_all, running, system_file
+from jetfleet.node.system.changes import apply_all, system_file
 from jetfleet.node.system.services import ServiceName, State
 from jetfleet.node.system.systemd import Systemd
 from jetfleet.node.tasks.service import service
@@ -20,7 +20,6 @@ _CHRONY = ServiceName("chrony")
 _SILENT_SECONDS = 900
 
 _UNIT = "jetfleet-last-time.service"
-_UNIT_PATH = "/etc/systemd/system/" + _UNIT
 _SCRIPT_PATH = "/usr/local/sbin/jetfleet-last-time"
 _UNIT_TEXT = """\
 # Written by jetfleet (format 1).
@@ -108,30 +107,29 @@ def keep_time(
     lines.append("makestep 1 -1")
     purpose = "follow {}".format(follow) if follow else "serve the time to {}".format(serve)
     yield from _configured(node, "\n".join(lines), "have chrony " + purpose, restart)
-    yield from _resuming(node)
+    if services.systemd_runs():
+        yield from system_file(node, _SCRIPT_PATH, _SCRIPT, mode=0o755)
+        yield from Systemd(node).installed(_UNIT, _UNIT_TEXT)
+    else:
+        node.warn("the node runs no systemd, so its clock will not resume after a reboot")
 
 
 def forget_time(node: Node) -> Iterator[Change]:
     """Yield the changes that undo `keep_time`. chrony stays, with its own sources."""
     before = files.read(_CONF) or ""
-    after = files.with_block(before, "", name=_BLOCK, at_top=False, path=_CONF)
+    after = files.with_block(before, "", name=_BLOCK, path=_CONF)
     if after != before:
         yield from system_file(node, _CONF, after)
         if _chronyc(node, "tracking"):
             yield from service(node, name=_CHRONY, state=State.RESTARTED)
-    if os.path.exists(_UNIT_PATH):
-        systemd = Systemd(node)
-        yield from systemd.enabled(_UNIT, False)
-        yield from systemd.in_state(_UNIT, State.STOPPED)
-        yield from files.absent(node, _UNIT_PATH)
-        yield systemd.rereading()
+    yield from Systemd(node).removed(_UNIT)
     for path in (_SCRIPT_PATH, "/var/lib/jetfleet/last-time"):
         yield from files.absent(node, path)
 
 
 def _configured(node: Node, block: str, summary: str, restart: bool) -> Iterator[Change]:
     before = files.read(_CONF)
-    after = files.with_block(before or "", block, name=_BLOCK, at_top=False, path=_CONF)
+    after = files.with_block(before or "", block, name=_BLOCK, path=_CONF)
 
     def restart_chrony() -> None:
         apply_all(service(node, name=_CHRONY, state=State.RESTARTED))
@@ -150,23 +148,6 @@ def _configured(node: Node, block: str, summary: str, restart: bool) -> Iterator
         yield from service(node, name=_CHRONY, state=State.STARTED, enabled=True)
     if restart and before == after:
         yield Change("restart chrony", restart_chrony, once=True, quiet=True)
-
-
-def _resuming(node: Node) -> Iterator[Change]:
-    if not services.systemd_runs():
-        node.warn("the node runs no systemd, so its clock will not resume after a reboot")
-        return
-    systemd = Systemd(node)
-    yield from system_file(node, _SCRIPT_PATH, _SCRIPT, mode=0o755)
-    for change in system_file(node, _UNIT_PATH, _UNIT_TEXT):
-        yield change
-        yield systemd.rereading()
-    if os.path.exists(_UNIT_PATH):
-        yield from systemd.enabled(_UNIT, True)
-        yield from systemd.in_state(_UNIT, State.STARTED)
-    else:
-        # Only planned, so systemd does not know the unit yet.
-        yield running(node, "enable and start " + _UNIT, ["systemctl", "enable", "--now", _UNIT])
 
 
 def _chronyc(node: Node, *words: str) -> List[str]:

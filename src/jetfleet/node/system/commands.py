@@ -1,20 +1,33 @@
-"""What the `command` and `shell` tasks share: when to run, and what to register."""
+"""What the tasks that run a user's command share: when to run, and what to register."""
 
 import json
 import os
+import re
+import shlex
 import time
 from pathlib import Path
-from typing import List, Optional, Union
+from typing import Any, List, Optional, Union
 
 from jetfleet.node.agent.wire import MAX_MESSAGE
 from jetfleet.node.lib.process import Completed
 from jetfleet.node.model import Change, MissingError, Plan, Result, TaskError
 from jetfleet.node.runtime import Node, describe_end, shell_line
-
-OBSOLETE_WARN = "`warn` has no effect, and current Ansible refuses it; remove it"
+from jetfleet.node.values import TextValue
 
 _MAX_RESULT_BYTES = MAX_MESSAGE - (4 << 20)
 _END_LENGTH = 64 << 10
+
+
+class Words(TextValue):
+    """Arguments, quoted as in a shell."""
+
+    def __init__(self, value: Any) -> None:
+        super().__init__(value)
+        try:
+            # A backslash at the end of a line continues it, as in a shell.
+            self.words = shlex.split(re.sub(r"(?<=\s)\\\n", "", self.text))
+        except ValueError as error:
+            raise ValueError("cannot split it into words: {}".format(str(error).lower())) from None
 
 
 def run_once(
@@ -22,23 +35,28 @@ def run_once(
     argv: List[str],
     written: Union[str, List[str]],
     *,
-    chdir: Optional[Path],
-    creates: Optional[Path],
-    removes: Optional[Path],
-    stdin: Optional[str],
+    chdir: Optional[Path] = None,
+    creates: Optional[Path] = None,
+    removes: Optional[Path] = None,
+    stdin: Optional[str] = None,
+    warn: Optional[bool] = None,
     verbatim: bool = False,
 ) -> Plan:
     """Run `argv` unless `creates` or `removes` shows that it has run. `written` is for display.
 
     `verbatim` output keeps its last line end.
     """
+    line = written if isinstance(written, str) else shell_line(written)
+    if not line.strip():
+        raise TaskError("there is no command to run")
+    if warn is not None:
+        node.warn("`warn` has no effect, and current Ansible refuses it; remove it")
     result: Result = {"cmd": written, "start": None, "end": None, "delta": None}
     reason = _reason_to_skip(chdir, creates, removes)
     if reason:
         return {**result, **_output(0, "skipped, since " + reason), "msg": "Did not run: " + reason}
     if chdir and not chdir.is_dir():
         raise MissingError("the folder {} (`chdir`) does not exist".format(chdir))
-    line = written if isinstance(written, str) else shell_line(written)
     ran: List[Completed] = []
     node.use_login_locale()
 
@@ -121,11 +139,14 @@ def _exists(pattern: Path, folder: Optional[Path]) -> bool:
     return any(glob.iglob(os.path.join(glob.escape(str(folder or "")), pattern)))
 
 
+def streams_of(stdout: str, stderr: str) -> Result:
+    """Return both streams as they are registered: as text, and as lists of lines."""
+    texts = {"stdout": stdout, "stderr": stderr}
+    return {**texts, **{name + "_lines": text.splitlines() for name, text in texts.items()}}
+
+
 def _output(rc: int, stdout: str = "", stderr: str = "") -> Result:
-    result: Result = {"rc": rc}
-    for name, text in (("stdout", stdout.rstrip("\r\n")), ("stderr", stderr.rstrip("\r\n"))):
-        result.update({name: text, name + "_lines": text.splitlines()})
-    return result
+    return {"rc": rc, **streams_of(stdout.rstrip("\r\n"), stderr.rstrip("\r\n"))}
 
 
 def _times(start: float, end: float) -> Result:

@@ -91,6 +91,16 @@ class Download:
                 self._node.progress("downloading {}: {}".format(self.file_name, format_size(done)))
             yield data
 
+    def read(self, limit: int, hint: str = "") -> bytes:
+        """Return the whole body, or raise if it is over `limit` bytes."""
+        data = bytearray()
+        for chunk in self.chunks():
+            data += chunk
+            if len(data) > limit:
+                message = "{} is larger than {}".format(self.shown, format_size(limit))
+                raise TaskError(message, hint=hint)
+        return bytes(data)
+
     @contextlib.contextmanager
     def _explaining(self) -> Iterator[None]:
         try:
@@ -110,6 +120,11 @@ class Download:
                 hint=hint,
                 result={"url": self.shown, "status_code": status},
             ) from None
+
+
+def fetch_keys(node: Node, url: str) -> bytes:
+    with Download(node, url) as download:
+        return download.read(4 << 20, "Check that the URL is that of a key.")
 
 
 def may_share_headers(url: str, other: str) -> bool:

@@ -1,34 +1,24 @@
 """The node's name, now and after the next boot."""
 
 import os
-import re
-from typing import Any, Iterator
+from typing import Iterator
 
 from jetfleet.node import files
 from jetfleet.node.model import Change, Result
 from jetfleet.node.runtime import Node, shell_line
 from jetfleet.node.system.changes import system_file
-from jetfleet.node.values import TextValue
+from jetfleet.node.values import PatternValue
 
 PATH = "/etc/hostname"
 
-_LONGEST = 64
 _LABEL = r"\w(?:[\w-]*\w)?"
 
 
-class Hostname(TextValue):
+class Hostname(PatternValue):
     """Up to 64 letters, digits, hyphens and dots."""
 
-    def __init__(self, value: Any) -> None:
-        super().__init__(value)
-        if len(self.text) > _LONGEST or not all(
-            re.fullmatch(_LABEL, label, re.ASCII) for label in self.text.split(".")
-        ):
-            raise ValueError(
-                "{!r} is not a hostname: use up to {} letters, digits, hyphens and dots".format(
-                    self.text, _LONGEST
-                )
-            )
+    pattern = r"(?=.{{1,64}}$){0}(\.{0})*".format(_LABEL)
+    error = "{!r} is not a hostname: use up to 64 letters, digits, hyphens and dots"
 
 
 def named(node: Node, hostname: Hostname) -> Iterator[Change]:
@@ -62,8 +52,7 @@ def facts(nodename: str) -> Result:
 
 def _fqdn(nodename: str) -> str:
     """Return the full name from /etc/hosts alone, because a lab's network may have no DNS."""
-    table = files.read("/etc/hosts") if os.access("/etc/hosts", os.R_OK) else None
-    for line in (table or "").splitlines():
+    for line in files.read_or_empty("/etc/hosts").splitlines():
         names = line.partition("#")[0].split()[1:]
         if nodename in names:
             dotted = [name for name in names if "." in name and not name.startswith("localhost")]

@@ -2,15 +2,15 @@
 
 import enum
 import os
+from pathlib import Path
 from typing import NamedTuple, Optional
 
 from jetfleet.node.lib import disk, scratch
 from jetfleet.node.lib.permissions import Attributes
-from jetfleet.node.lib.process import Completed
-from jetfleet.node.model import Change, MissingError, TaskError
+from jetfleet.node.model import Change
 from jetfleet.node.runtime import Node, shell_line
 from jetfleet.node.system import public_keys
-from jetfleet.node.system.changes import failure
+from jetfleet.node.system.changes import checked, require_program
 from jetfleet.node.system.public_keys import KeyLine
 
 
@@ -50,9 +50,7 @@ def generating(
         uid, gid = wanted.ids()
         with scratch.folder_beside(path) as folder:
             made = os.path.join(folder, "key")
-            completed = _keygen(node, *options, "-f", made)
-            if completed.rc != 0:
-                raise failure(summary, completed)
+            _keygen(node, summary, *options, "-f", made)
             for ending in ("", ".pub"):
                 with open(made + ending, "rb") as file:
                     os.fchown(file.fileno(), uid, gid)
@@ -67,22 +65,18 @@ def generating(
 
 def public_half(node: Node, path: str) -> Optional[KeyLine]:
     """Return the public key of a private key file; None if it is no key or has a passphrase."""
-    with open(path, "rb") as file:
-        # Through a pipe, since ssh-keygen refuses a file whose mode is too open.
-        completed = _keygen(node, "-y", "-P", "", "-f", "/dev/stdin", stdin=file.read())
-    return public_keys.parse(completed.stdout) if completed.rc == 0 else None
+    require_program(node, "ssh-keygen", "openssh-client")
+    # Through a pipe, since ssh-keygen refuses a file whose mode is too open.
+    argv = ["ssh-keygen", "-y", "-P", "", "-f", "/dev/stdin"]
+    return public_keys.parse(node.run(argv, check=False, stdin=Path(path).read_bytes()).stdout)
 
 
 def fingerprint(node: Node, key: KeyLine) -> Fingerprint:
-    completed = _keygen(node, "-l", "-f", "-", stdin=str(key).encode("utf-8", "surrogateescape"))
-    if completed.rc != 0:
-        raise failure("read a public key", completed)
-    words = completed.stdout.split()
+    data = str(key).encode("utf-8", "surrogateescape")
+    words = _keygen(node, "read a public key", "-l", "-f", "-", stdin=data).split()
     return Fingerprint(int(words[0]), words[1], words[-1].strip("()").lower(), " ".join(words))
 
 
-def _keygen(node: Node, *words: str, stdin: Optional[bytes] = None) -> Completed:
-    try:
-        return node.run(["ssh-keygen", *words], check=False, stdin=stdin)
-    except MissingError as error:
-        raise TaskError(error.message, hint="Install openssh-client on the node.") from None
+def _keygen(node: Node, summary: str, *words: str, stdin: Optional[bytes] = None) -> str:
+    require_program(node, "ssh-keygen", "openssh-client")
+    return checked(node, summary, ["ssh-keygen", *words], stdin=stdin).stdout

@@ -8,7 +8,7 @@ from jetfleet.node import files
 from jetfleet.node.model import Change, TaskError
 from jetfleet.node.runtime import Node
 from jetfleet.node.swap import fstab
-from jetfleet.node.system.changes import appended, running
+from jetfleet.node.system.changes import appended, apply_all, running, system_file
 
 _TAGS = ("UUID", "LABEL", "PARTUUID", "PARTLABEL")
 _RESTRICTIONS = (("ro", "rw"), ("nosuid", "suid"), ("nodev", "dev"), ("noexec", "exec"))
@@ -28,6 +28,10 @@ class Entry(NamedTuple):
     def is_bind(self) -> bool:
         return bool({"bind", "rbind"} & set(self.options.split(",")))
 
+    @property
+    def is_share(self) -> bool:
+        return self.fstype.startswith(("nfs", "cifs"))
+
     def is_for(self, path: str, source: Optional[str]) -> bool:
         """Return whether the entry is for the same mount point, or for swap the same source."""
         if os.path.normpath(self.path) != path:
@@ -37,6 +41,20 @@ class Entry(NamedTuple):
 
 def entries(text: str) -> List[Entry]:
     return [_normal(Entry(*row[:6])) for row in fstab.rows(text) if len(row) >= 3]
+
+
+def live_entries() -> List[Entry]:
+    return entries(files.read("/proc/self/mounts") or "")
+
+
+def fstab_entry(path: str) -> Optional[Entry]:
+    return next((each for each in entries(fstab.read()) if each.is_for(path, None)), None)
+
+
+def in_fstab(node: Node, entry: Entry) -> Iterator[Change]:
+    for change in system_file(node, fstab.PATH, with_entry(fstab.read(), entry)):
+        change.summary = "add {} to {}".format(entry.path, fstab.PATH)
+        yield change
 
 
 def with_entry(document: str, wanted: Entry) -> str:
@@ -62,7 +80,7 @@ def mounted_at(path: str) -> Optional[Entry]:
     """Return the topmost mount, if the path is a mount point."""
     if not path.startswith("/"):
         return None
-    table = entries(files.read("/proc/self/mounts") or "")
+    table = live_entries()
     # Resolving the path would hang on a share whose server is gone.
     found = [entry for entry in table if entry.path == path]
     if not found:
@@ -109,12 +127,10 @@ def remounting(node: Node, path: str, entry: Optional[Entry]) -> Change:
             in_place()
         except TaskError:
             # NFS takes hardly any new option in place.
-            if not (entry and entry.fstype.startswith(("nfs", "cifs"))) or path == "/":
+            if not (entry and entry.is_share) or path == "/":
                 raise
-            for step in unmounted(node, path):
-                step.apply()
-            for step in _mount(node, entry):
-                step.apply()
+            apply_all(unmounted(node, path))
+            apply_all(_mount(node, entry))
 
     change.apply = apply
     return change
@@ -123,12 +139,11 @@ def remounting(node: Node, path: str, entry: Optional[Entry]) -> Change:
 def _mount(node: Node, wanted: Entry) -> Iterator[Change]:
     options = [each for each in wanted.options.split(",") if each not in _ONLY_FOR_BOOT]
     argv = ["mount", "-t", wanted.fstype, "-o", ",".join(options) or "defaults"]
-    is_share = wanted.fstype.startswith(("nfs", "cifs"))
     change = running(
         node,
         "mount {} on {}".format(wanted.source, wanted.path),
         [*argv, "--", wanted.source, wanted.path],
-        hint="The node needs the package nfs-common, or cifs-utils." if is_share else "",
+        hint="The node needs the package nfs-common, or cifs-utils." if wanted.is_share else "",
         interruptible=True,
     )
     if not os.path.lexists(wanted.path):
@@ -142,7 +157,7 @@ def _has_source(live: Entry, wanted: Entry, recorded: Optional[Entry]) -> bool:
         return True
     if wanted.is_bind:
         return os.path.samefile(wanted.source, wanted.path)
-    devices = (_device(live.source), _device(wanted.source))
+    devices = (device_number(live.source), device_number(wanted.source))
     if all(devices):
         return devices[0] == devices[1]
     if "tmpfs" in (live.fstype, wanted.fstype) and live.fstype != wanted.fstype:
@@ -152,7 +167,7 @@ def _has_source(live: Entry, wanted: Entry, recorded: Optional[Entry]) -> bool:
     return (recorded.source, recorded.fstype) == (wanted.source, wanted.fstype)
 
 
-def _device(source: str) -> int:
+def device_number(source: str) -> int:
     """Return the path's device number, or 0 if it is not a block device."""
     tag, _, value = source.partition("=")
     if tag in _TAGS:

@@ -8,7 +8,7 @@ from typing import List, NamedTuple, Optional
 
 from jetfleet.node.model import MissingError, TaskError
 from jetfleet.node.runtime import Node, Word
-from jetfleet.node.system.changes import ENGLISH, without_credentials
+from jetfleet.node.system.changes import ENGLISH, require_program, without_credentials
 
 _COMMIT = re.compile(r"[0-9a-f]{4,64}$")
 
@@ -25,19 +25,20 @@ class Revision(NamedTuple):
 
 
 class Repository:
+    """The working copy in `folder`, which knows `url` as `remote`. `depth` limits its history."""
+
     def __init__(
-        self, node: Node, url: str, folder: Path, key_file: Optional[Path], accept_new: bool
+        self, node: Node, url: str, folder: Path, remote: str, depth: Optional[int], ssh: List[str]
     ) -> None:
-        if not node.which("git"):
-            raise MissingError("git is not installed", hint="Install it first, with `apt`.")
+        require_program(node, "git", "git")
         self.url = url
         self.shown = without_credentials(url)
         self.folder = folder
+        self.remote = remote
+        self.depth = depth
         self._node = node
         # Nobody is there to answer a prompt, and reading the status must not write the index.
         self._environment = {**ENGLISH, "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
-        ssh = ["-o", "StrictHostKeyChecking=accept-new"] if accept_new else []
-        ssh += ["-o", "IdentitiesOnly=yes", "-i", str(key_file)] if key_file else []
         if ssh:
             words = [node.environment.get("GIT_SSH_COMMAND", "ssh"), *map(shlex.quote, ssh)]
             self._environment["GIT_SSH_COMMAND"] = " ".join(words)
@@ -68,20 +69,17 @@ class Repository:
     def branch(self) -> str:
         return self.git("symbolic-ref", "--short", "--quiet", "HEAD", check=False)
 
+    def head_was_checked_out(self) -> bool:
+        """Return False if HEAD got to its commit by local work, such as a commit or a rebase."""
+        moves = self.git("reflog", "--format=%gs", check=False).splitlines()
+        last = next((move for move in moves if not move.startswith("reset:")), "checkout:")
+        return last.startswith(("checkout:", "clone:"))
+
     def resolve(self, version: str) -> Revision:
         """Look a version up on the remote. HEAD is the checked-out branch, else the default one."""
+        patterns = ("HEAD", "refs/heads/*", "refs/tags/*", version)
         try:
-            listed = self.git(
-                "ls-remote",
-                "--symref",
-                "--",
-                self.url,
-                "HEAD",
-                "refs/heads/*",
-                "refs/tags/*",
-                version,
-                inside=False,
-            )
+            listed = self.git("ls-remote", "--symref", "--", self.url, *patterns, inside=False)
         except TaskError as error:
             raise MissingError(error.message, hint=error.hint, evidence=error.evidence) from None
         rows = [line.split("\t") for line in listed.splitlines()]
@@ -97,8 +95,9 @@ class Repository:
             raise TaskError("{} has no branch or tag called '{}'".format(self.shown, version))
         return Revision(version)
 
-    def check_out(self, remote: str, revision: Revision, depth: Optional[int]) -> None:
+    def check_out(self, revision: Revision) -> None:
         """Fetch the revision and switch to it."""
+        remote, depth = self.remote, self.depth
         # A commit cannot be asked for by name, so it takes the whole history.
         if revision.ref:
             tracking = revision.ref.replace("refs/heads/", "refs/remotes/{}/".format(remote), 1)

@@ -2,20 +2,17 @@
 
 import enum
 import os
-import re
-from typing import Any, Optional
+from typing import Optional
 
 from jetfleet.node.model import MissingError, Result
-from jetfleet.node.values import TextValue
+from jetfleet.node.values import PatternValue
 
 
-class ServiceName(TextValue):
+class ServiceName(PatternValue):
     """One service or other unit, such as `docker` or `fstrim.timer`."""
 
-    def __init__(self, value: Any) -> None:
-        super().__init__(value)
-        if not re.fullmatch(r"[\w:@\\][\w:@\\.+-]*", self.text, re.ASCII):
-            raise ValueError("{!r} is not the name of one service".format(self.text))
+    pattern = r"[\w:@\\][\w:@\\.+-]*"
+    error = "{!r} is not the name of one service"
 
 
 class State(str, enum.Enum):

@@ -5,13 +5,15 @@ import os
 import re
 from typing import Dict, Iterator, List
 
+from jetfleet.node import files
 from jetfleet.node.lib.process import Completed
 from jetfleet.node.model import Change, MissingError, Result, TaskError
 from jetfleet.node.runtime import Node
 from jetfleet.node.system import services
-from jetfleet.node.system.changes import ENGLISH, failure, running
+from jetfleet.node.system.changes import ENGLISH, failure, running, system_file
 from jetfleet.node.system.services import State
 
+_FOLDER = "/etc/systemd/system/"
 _RUNNING = ("active", "activating", "reloading")
 # Neither `enable` nor `disable` does anything to these.
 _FIXED = ("static", "generated", "transient")
@@ -86,6 +88,26 @@ class Systemd:
             hint = "`journalctl -u {}` on the node shows what it printed.".format(unit)
             words = [verb, *self._no_block, unit]
             yield self._change("{} {}".format(verb, unit), words, once=True, hint=hint)
+
+    def installed(self, unit: str, text: str, state: State = State.STARTED) -> Iterator[Change]:
+        """Yield the changes that write a unit's file, enable it, and bring it to `state`."""
+        for change in system_file(self._node, _FOLDER + unit, text):
+            yield change
+            yield self.rereading()
+        if os.path.exists(_FOLDER + unit):
+            yield from self.enabled(unit, True)
+            yield from self.in_state(unit, state)
+        else:
+            # Only planned, so systemd does not know the unit yet.
+            yield self._change("enable and start " + unit, ["enable", "--now", unit])
+
+    def removed(self, unit: str) -> Iterator[Change]:
+        """Yield the changes that undo `installed`."""
+        if os.path.exists(_FOLDER + unit):
+            yield from self.enabled(unit, False)
+            yield from self.in_state(unit, State.STOPPED)
+            yield from files.absent(self._node, _FOLDER + unit)
+            yield self.rereading()
 
     def services(self) -> Result:
         """Return every service, as `service_facts` describes it."""

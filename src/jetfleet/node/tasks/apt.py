@@ -12,6 +12,7 @@ from jetfleet.node.lib import scratch
 from jetfleet.node.lib.arguments import to_bool
 from jetfleet.node.model import Change, Plan, TaskError, task
 from jetfleet.node.runtime import Node
+from jetfleet.node.system.commands import streams_of
 from jetfleet.node.values import TextValue
 
 
@@ -98,18 +99,18 @@ def apt(
     if refreshing and lists.older_than(cache_valid_time):
         yield _refresh(apt_get, alone=not (names or deb or upgrading or autoremove or autoclean))
     if upgrading or everything:
-        yield from packages.upgrade(node, apt_get, full=bool(upgrade and upgrade.full))
+        yield from packages.upgrade(apt_get, full=bool(upgrade and upgrade.full))
     elif deb:
         yield from _install_file(apt_get, deb)
     elif state is State.ABSENT:
-        yield from packages.remove(node, names, apt_get, purge=purge)
+        yield from packages.remove(apt_get, names, purge=purge)
     else:
-        yield from packages.install(node, names, apt_get)
+        yield from packages.install(apt_get, names)
         if state is State.LATEST:
-            yield from packages.update(node, names, apt_get)
+            yield from packages.update(apt_get, names)
     if autoremove:
         keep = [] if everything or state is State.ABSENT else names
-        yield from packages.remove_unused(node, apt_get, purge=purge, keep=keep)
+        yield from packages.remove_unused(apt_get, purge=purge, keep=keep)
     if autoclean and re.search(r"^Del ", apt_get.ask("apt-get", "-s", "autoclean"), re.MULTILINE):
         yield Change(
             "delete downloaded packages that are obsolete",
@@ -119,10 +120,7 @@ def apt(
     return {
         "cache_updated": lists.refreshed_at() != refreshed_before,
         "cache_update_time": int(lists.refreshed_at()),
-        "stdout": apt_get.stdout,
-        "stderr": apt_get.stderr,
-        "stdout_lines": apt_get.stdout.splitlines(),
-        "stderr_lines": apt_get.stderr.splitlines(),
+        **streams_of(apt_get.stdout, apt_get.stderr),
     }
 
 
@@ -146,15 +144,14 @@ def _refresh(apt_get: AptGet, *, alone: bool) -> Change:
 
 
 def _install_file(apt_get: AptGet, deb: str) -> Iterator[Change]:
-    node = apt_get.node
     if "://" not in deb:
-        yield from packages.install_file(node, os.path.expanduser(deb), apt_get)
+        yield from packages.install_file(apt_get, os.path.expanduser(deb))
         return
     with scratch.folder("download") as folder:
         os.chmod(folder, 0o755)
         path = os.path.join(folder, "download.deb")
         apt_get.download(deb, path)
-        for change in packages.install_file(node, path, apt_get):
+        for change in packages.install_file(apt_get, path):
             # Planning again would download it again, and apt-get has said that it succeeded.
             change.once, change.by_hand = True, ""
             yield change

@@ -1,5 +1,6 @@
 """The `apt_key` task."""
 
+import base64
 import glob
 import os
 import re
@@ -13,7 +14,6 @@ from jetfleet.node.model import Change, Plan, TaskError, task
 from jetfleet.node.runtime import Node, shell_line
 from jetfleet.node.system import openpgp
 from jetfleet.node.system.changes import without_credentials
-from jetfleet.node.system.fetch import fetch
 from jetfleet.node.system.openpgp import Key
 from jetfleet.node.values import TextValue
 
@@ -147,15 +147,16 @@ def _offered(
 def _download(node: Node, url: str) -> bytes:
     if node.apt_through_controller and url.startswith(("http://", "https://")):
         return b"".join(node.receive(node.download(url)))
-    return fetch(node, url)
+    # Late, because urllib and ssl are slow to import.
+    from jetfleet.node.system.download import fetch_keys
+
+    return fetch_keys(node, url)
 
 
 def _write(node: Node, path: str, keys: List[Key]) -> Iterator[Change]:
     if not keys:
         yield from files.absent(node, path)
         return
-    import base64
-
     # apt reads keyrings as the user _apt.
     if not os.path.isdir(os.path.dirname(os.path.abspath(path))):
         yield from files.directory(node, os.path.dirname(path), mode=0o755)

@@ -1,6 +1,7 @@
 """The `apt_repository` task."""
 
 import glob
+import itertools
 import os
 import re
 from typing import Any, Dict, Iterator, Optional
@@ -8,11 +9,19 @@ from typing import Any, Dict, Iterator, Optional
 from jetfleet.node import files
 from jetfleet.node.apt.apt_get import AptGet
 from jetfleet.node.lib.editing import Presence
-from jetfleet.node.model import Change, Diff, MissingError, Plan, TaskError, task
+from jetfleet.node.model import Change, Plan, TaskError, task
 from jetfleet.node.runtime import Node
 from jetfleet.node.system import apt_sources
-from jetfleet.node.system.changes import appended, running, system_file, without_credentials
-from jetfleet.node.values import Mode, TextValue
+from jetfleet.node.system.changes import (
+    appended,
+    apply_all,
+    masked,
+    require_program,
+    running,
+    system_file,
+    without_credentials,
+)
+from jetfleet.node.values import Mode, PatternValue, TextValue
 
 
 class Repository(TextValue):
@@ -29,13 +38,11 @@ class Repository(TextValue):
             )
 
 
-class FileName(TextValue):
+class FileName(PatternValue):
     """A file in /etc/apt/sources.list.d, without `.list`."""
 
-    def __init__(self, value: Any) -> None:
-        super().__init__(value)
-        if not re.fullmatch(r"(/[\w./-]*/)?\w[\w.-]*", self.text, re.ASCII):
-            raise ValueError("apt reads no file called '{}.list'".format(self.text))
+    pattern = r"(/[\w./-]*/)?\w[\w.-]*"
+    error = "apt reads no file called '{}.list'"
 
 
 @task(aliases={"update-cache": "update_cache"})
@@ -73,7 +80,8 @@ def apt_repository(
 
 
 def _read_sources() -> Dict[str, str]:
-    paths = [*apt_sources.list_files(), *glob.glob(apt_sources.FOLDER + "/*.sources")]
+    found = (sorted(glob.glob(apt_sources.FOLDER + end)) for end in ("/*.list", "/*.sources"))
+    paths = itertools.chain([apt_sources.MAIN_FILE], *found)
     return {path: files.read(path) or "" for path in paths if os.path.exists(path)}
 
 
@@ -101,15 +109,10 @@ def _write(
         text = after.get(path, "")
         if text == before.get(path, ""):
             continue
-        if not text.strip() and path != apt_sources.MAIN_FILE:
+        if text.strip() or path == apt_sources.MAIN_FILE:
+            yield from map(masked, system_file(node, path, text, mode=mode))
+        else:
             yield from files.absent(node, path)
-            continue
-        for change in system_file(node, path, text, mode=mode):
-            if without_credentials(change.by_hand) != change.by_hand:
-                change.by_hand = ""
-            if change.diff:
-                change.diff = Diff(*map(without_credentials, change.diff))
-            yield change
 
 
 def _ppa(
@@ -125,11 +128,7 @@ def _ppa(
     line = r"^[ \t]*(deb\s|URIs:).*ppa\.launchpad(content)?\.net/{}/".format(re.escape(archive))
     if any(re.search(line, text, re.MULTILINE) for text in sources.values()) == present:
         return
-    if not node.which("add-apt-repository"):
-        raise MissingError(
-            "a PPA needs add-apt-repository, which the node lacks",
-            hint="Install the package software-properties-common first.",
-        )
+    require_program(node, "add-apt-repository", "software-properties-common")
     argv = ["add-apt-repository", "--yes", "--no-update", *([] if present else ["--remove"]), ppa]
     yield running(
         node, "{} {}".format("add" if present else "remove", ppa), argv, interruptible=True
@@ -149,17 +148,12 @@ def _refresh(node: Node, added: bool, before: Dict[str, str]) -> None:
     try:
         AptGet(node).refresh()
     except TaskError as error:
-        if not added:
-            raise TaskError(
-                "the source was removed, but " + error.message,
-                hint=error.hint,
-                evidence=without_credentials(error.evidence),
-            ) from None
-        # A source that fails would make every later apt task fail too.
-        for change in _write(node, _read_sources(), before):
-            change.apply()
+        if added:
+            # A source that fails would make every later apt task fail too.
+            apply_all(_write(node, _read_sources(), before))
+        outcome = "taken out again, as" if added else "removed, but"
         raise TaskError(
-            "the source was taken out again, as " + error.message,
+            "the source was {} {}".format(outcome, error.message),
             hint=error.hint,
             evidence=without_credentials(error.evidence),
         ) from None

@@ -9,7 +9,6 @@ from jetfleet.node.runtime import Node
 from jetfleet.node.system import accounts, authorized_keys, public_keys
 from jetfleet.node.system.accounts import AccountName
 from jetfleet.node.system.changes import without_credentials
-from jetfleet.node.system.fetch import fetch
 from jetfleet.node.system.public_keys import KeyLine
 from jetfleet.node.values import TextValue
 
@@ -53,8 +52,11 @@ def authorized_key(
 
 
 def _download(node: Node, url: str) -> List[KeyLine]:
+    # Late, because urllib and ssl are slow to import.
+    from jetfleet.node.system.download import fetch_keys
+
     try:
-        return authorized_keys.parse_keys(fetch(node, url).decode("utf-8", "replace"))
+        return authorized_keys.parse_keys(fetch_keys(node, url).decode("utf-8", "replace"))
     except ValueError as error:
         raise TaskError("{}: {}".format(without_credentials(url), error)) from None
 

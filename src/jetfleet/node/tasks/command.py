@@ -1,26 +1,16 @@
 """The `command` task."""
 
-import re
-import shlex
 from pathlib import Path
-from typing import Any, List, Optional
+from typing import List, Optional
 
+from jetfleet.node.lib import editing
 from jetfleet.node.model import Plan, TaskError, task
 from jetfleet.node.runtime import Node
 from jetfleet.node.system import commands
-from jetfleet.node.values import TextValue
 
 
-class CommandLine(TextValue):
+class CommandLine(commands.Words):
     """A program and its arguments, quoted as in a shell."""
-
-    def __init__(self, value: Any) -> None:
-        super().__init__(value)
-        try:
-            # A backslash at the end of a line continues it, as in a shell.
-            self.words = shlex.split(re.sub(r"(?<=\s)\\\n", "", self.text))
-        except ValueError as error:
-            raise ValueError("cannot split it into words: {}".format(str(error).lower())) from None
 
 
 @task(free_form="cmd", one_shot=True)
@@ -40,19 +30,14 @@ def command(
 
     `~` and `$NAME` are expanded in its arguments; pipes and wildcards need the `shell` task.
     """
-    if cmd and argv:
-        raise TaskError("`cmd` and `argv` cannot be used together")
+    editing.refuse_together(cmd=cmd, argv=argv)
     words = cmd.words if cmd else argv
     if not words:
         raise TaskError("there is no command to run", hint="Give `cmd` or `argv`.")
     if executable:
         node.warn("`executable` has no effect on `command`, which uses no shell; `shell` takes it")
-    if warn is not None:
-        node.warn(commands.OBSOLETE_WARN)
     node.use_login_locale()
     expanded = [node.expand(word) for word in words]
-    return (
-        yield from commands.run_once(
-            node, expanded, words, chdir=chdir, creates=creates, removes=removes, stdin=stdin
-        )
+    return commands.run_once(
+        node, expanded, words, chdir=chdir, creates=creates, removes=removes, stdin=stdin, warn=warn
     )

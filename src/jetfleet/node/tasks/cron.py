@@ -5,16 +5,16 @@ import os
 import pwd
 import re
 from pathlib import Path
-from typing import Any, Iterator, List, Optional, Sequence
+from typing import Any, List, Optional, Sequence
 
 from jetfleet.node import files
 from jetfleet.node.lib.editing import Presence
-from jetfleet.node.model import Change, Diff, MissingError, Plan, TaskError, task
+from jetfleet.node.model import Change, Diff, Plan, TaskError, task
 from jetfleet.node.runtime import Node
 from jetfleet.node.system import accounts, crontab
 from jetfleet.node.system.accounts import AccountName
-from jetfleet.node.system.changes import ENGLISH, failure, running, system_file
-from jetfleet.node.values import TextValue
+from jetfleet.node.system.changes import ENGLISH, failure, require_program, running, system_file
+from jetfleet.node.values import PatternValue, TextValue
 
 
 class SpecialTime(str, enum.Enum):
@@ -78,13 +78,11 @@ class Weekdays(Times):
     names = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
 
 
-class OneLine(TextValue):
+class OneLine(PatternValue):
     """Text without a line break."""
 
-    def __init__(self, value: Any) -> None:
-        super().__init__(value)
-        if re.search(r"[\r\n]", self.text):
-            raise ValueError("a crontab has room for only one line here")
+    pattern = r"[^\r\n]*"
+    error = "a crontab has room for only one line here"
 
 
 @task(aliases={"value": "job", "dom": "day", "dow": "weekday"})
@@ -136,9 +134,12 @@ def cron(
     if after != before:
         # cron passes over a last line that has no end.
         after += "\n" if after and not after.endswith("\n") else ""
-        yield from (
-            _write_file(node, path, after) if path else [_install(node, owner, before, after)]
-        )
+        if path is None:
+            yield _install(node, owner, before, after)
+        elif after.strip():
+            yield from system_file(node, path, after)
+        else:
+            yield from files.absent(node, path)
     found = {"jobs": crontab.job_names(after), "envs": crontab.variable_names(after)}
     return {**found, **({"cron_file": cron_file} if cron_file else {})}
 
@@ -155,10 +156,8 @@ def _refuse_ignored_name(path: str) -> None:
 def _read_crontab(node: Node, owner: str) -> str:
     if accounts.find_user(owner) is None:
         return ""
-    try:
-        completed = node.run(["crontab", *_option_for(owner), "-l"], check=False, env=ENGLISH)
-    except MissingError as error:
-        raise MissingError(error.message, hint="Install the package cron on the node.") from None
+    require_program(node, "crontab", "cron")
+    completed = node.run(["crontab", *_option_for(owner), "-l"], check=False, env=ENGLISH)
     # Taking any other failure for an empty crontab would wipe it.
     if completed.rc != 0 and "no crontab for" not in completed.stderr:
         raise failure("read the crontab of " + owner, completed)
@@ -181,9 +180,3 @@ def _option_for(owner: str) -> List[str]:
     """Return crontab's `-u`, if needed. Some versions let only root name any user."""
     is_self = os.geteuid() != 0 and accounts.require_user(owner).pw_uid == os.geteuid()
     return [] if is_self else ["-u", owner]
-
-
-def _write_file(node: Node, path: str, text: str) -> Iterator[Change]:
-    if not text.strip():
-        return files.absent(node, path)
-    return system_file(node, path, text)

@@ -149,12 +149,8 @@ def _saving(
 def _expected(checksum: Checksum, url: str, request: Callable[[str], Download]) -> str:
     if "://" not in checksum.value:
         return checksum.value.lower()
-    listed = bytearray()
     with request(checksum.value) as download:
-        for data in download.chunks():
-            listed += data
-            if len(listed) > _LARGEST_LIST:
-                raise TaskError("{} is too large to be a list of checksums".format(download.shown))
+        listed = download.read(_LARGEST_LIST, "Check that it is a list of checksums.")
     name = os.path.basename(unquote(urlsplit(url).path))
     rows = re.findall(
         r"^([0-9a-fA-F]+)(?:[ \t]+\*?(.*?))?\r?$", listed.decode("utf-8", "replace"), re.M

@@ -3,22 +3,21 @@
 import os
 import shutil
 from pathlib import Path
-from typing import Any, Iterator, Optional
+from typing import Iterator, Optional
 
 from jetfleet.node import files
 from jetfleet.node.model import Change, Plan, Result, TaskError, task
 from jetfleet.node.runtime import Node
+from jetfleet.node.system.changes import apply_all
 from jetfleet.node.system.repository import Repository, Revision, is_commit
-from jetfleet.node.values import TextValue
+from jetfleet.node.values import PatternValue
 
 
-class GitName(TextValue):
+class GitName(PatternValue):
     """A branch, a tag, a commit or a remote."""
 
-    def __init__(self, value: Any) -> None:
-        super().__init__(value)
-        if not self.text or self.text.startswith("-"):
-            raise ValueError("'{}' is not a name that git allows".format(self.text))
+    pattern = "[^-].*"
+    error = "'{}' is not a name that git allows"
 
 
 @task(aliases={"name": "repo", "accept_hostkey": "accept_newhostkey"})
@@ -44,8 +43,10 @@ def git(
     """
     url = node.expand(repo) if repo.startswith("~") else repo
     url = os.path.abspath(url) if os.path.isdir(url) else url
-    copy = Repository(node, url, dest, key_file, accept_newhostkey)
-    wanted, origin = str(version or "HEAD"), str(remote or "origin")
+    ssh = ["-o", "StrictHostKeyChecking=accept-new"] if accept_newhostkey else []
+    ssh += ["-o", "IdentitiesOnly=yes", "-i", str(key_file)] if key_file else []
+    copy = Repository(node, url, dest, str(remote or "origin"), depth, ssh)
+    wanted = str(version or "HEAD")
     before = copy.head() if copy.exists else None
     if before and not update:
         return {"before": before, "after": before}
@@ -55,10 +56,10 @@ def git(
     if before is None and not clone:
         return result
     if before is None:
-        yield _cloning(node, copy, origin, revision, depth, single_branch)
+        yield _cloning(node, copy, revision, single_branch)
     else:
-        moved = copy.git("config", "remote.{}.url".format(origin), check=False) != url
-        yield from _updating(copy, origin, revision, depth, force, moved)
+        moved = copy.git("config", "remote.{}.url".format(copy.remote), check=False) != url
+        yield from _updating(copy, revision, force, moved)
         result["remote_url_changed"] = moved
     if recursive and copy.exists and os.path.exists(dest / ".gitmodules"):
         yield from _submodules(copy, force)
@@ -67,24 +68,17 @@ def git(
     return {**result, "after": now} if now and now != before else result
 
 
-def _cloning(
-    node: Node,
-    copy: Repository,
-    remote: str,
-    revision: Revision,
-    depth: Optional[int],
-    single: bool,
-) -> Change:
+def _cloning(node: Node, copy: Repository, revision: Revision, single: bool) -> Change:
     existed = os.path.lexists(copy.folder)
     if existed and os.listdir(copy.folder):
         raise TaskError("{} is not empty, and is no git working copy".format(copy.folder))
-    options = ["--origin", remote]
+    options = ["--origin", copy.remote]
     is_named = revision.ref.startswith(("refs/heads/", "refs/tags/"))
     if is_named:
         options += ["--branch", revision.ref.split("/", 2)[2]]
-        options += ["--depth={}".format(depth)] if depth else []
+        options += ["--depth={}".format(copy.depth)] if copy.depth else []
         options += ["--single-branch"] if single else []
-    elif depth and not revision.ref:
+    elif copy.depth and not revision.ref:
         node.warn("`depth` has no effect when `version` is a commit")
 
     def apply() -> None:
@@ -92,12 +86,11 @@ def _cloning(
             node.progress("cloning " + copy.shown)
             copy.git("clone", *options, "--", copy.url, copy.folder, inside=False)
             if not is_named:
-                copy.check_out(remote, revision, depth)
+                copy.check_out(revision)
         except BaseException:
             # What is left would pass for a working copy under `update: false`.
             for path in copy.folder.iterdir() if existed else ():
-                for change in files.absent(node, path):
-                    change.apply()
+                apply_all(files.absent(node, path))
             if not existed:
                 shutil.rmtree(str(copy.folder), ignore_errors=True)
             raise
@@ -105,21 +98,18 @@ def _cloning(
     return Change("clone {} into {}".format(copy.shown, copy.folder), apply, once=True)
 
 
-def _updating(
-    copy: Repository,
-    remote: str,
-    revision: Revision,
-    depth: Optional[int],
-    force: bool,
-    moved: bool,
-) -> Iterator[Change]:
+def _updating(copy: Repository, revision: Revision, force: bool, moved: bool) -> Iterator[Change]:
     edited = copy.git("status", "--porcelain", "--untracked-files=no", "--ignore-submodules=all")
     switches = not copy.head().startswith(revision.commit)
     switches = switches or revision.branch not in (None, copy.branch())
+    own = [revision.ref] if revision.branch else []
+    # On a detached HEAD, a commit that was only checked out need not be on any ref either.
+    if not copy.branch() and not copy.head_was_checked_out():
+        own.append("HEAD")
     unpushed = ""
-    if switches and revision.branch:
-        own = [revision.ref, "--not", "--remotes", "--tags", "--"]
-        unpushed = copy.git("log", "--oneline", "-10", *own, check=False)
+    if switches and own:
+        unshared = ["--ignore-missing", *own, "--not", "--remotes", "--tags", "--"]
+        unpushed = copy.git("log", "--oneline", "-10", *unshared, check=False)
     if (edited or unpushed) and not force:
         raise TaskError(
             "{} has {}".format(
@@ -132,12 +122,13 @@ def _updating(
         summary = "discard the local modifications in {}".format(copy.folder)
         yield Change(summary, lambda: copy.git("reset", "--hard"), once=True)
     if moved:
-        verb = "set-url" if remote in copy.git("remote").split() else "add"
+        verb = "set-url" if copy.remote in copy.git("remote").split() else "add"
         summary = "point {} at {}".format(copy.folder, copy.shown)
-        yield Change(summary, lambda: copy.git("remote", verb, "--", remote, copy.url), once=True)
+        words = ("remote", verb, "--", copy.remote, copy.url)
+        yield Change(summary, lambda: copy.git(*words), once=True)
     if switches:
         summary = "check out {} in {}".format(revision.branch or revision.commit[:12], copy.folder)
-        yield Change(summary, lambda: copy.check_out(remote, revision, depth), once=True)
+        yield Change(summary, lambda: copy.check_out(revision), once=True)
 
 
 def _submodules(copy: Repository, force: bool) -> Iterator[Change]:

@@ -65,17 +65,17 @@ def _with(document: str, host: str, given: List[Entry], hash_host: bool) -> str:
     kept, held = [], set()
     for line in files.split_lines(document):
         old = parse(line)
-        rivals = [
+        of_its_type = [
             new
             for new in given
             if old
             and (old.names(host) or old.hosts == new.hosts)
             and (old.marker, old.key_type) == (new.marker, new.key_type)
         ]
-        same = [new for new in rivals if old and _says_the_same(old, new)]
+        same = [new for new in of_its_type if old and _says_the_same(old, new)]
         held.update(same)
         # A revoked key stays revoked when another one is.
-        if same or not rivals or (old and old.marker == REVOKED):
+        if same or not of_its_type or (old and old.marker == REVOKED):
             kept.append(line)
     document = "".join(kept)
     for new in given:

@@ -6,6 +6,7 @@ from typing import Any, Dict, List, Optional
 from jetfleet.node.lib import editing
 from jetfleet.node.model import Change, Plan, Result, TaskError, task
 from jetfleet.node.runtime import Node, describe_end, shell_line
+from jetfleet.node.system.commands import streams_of
 from jetfleet.node.values import text_of
 
 
@@ -34,11 +35,11 @@ def make(
         argv.append(name if value is None else "{}={}".format(name, text_of(value)))
     line = shell_line(argv)
     result: Result = {"chdir": chdir, "target": target, "targets": targets, "params": params}
-    result.update(file=file, jobs=jobs, command=line, **_output("", ""))
+    result.update(file=file, jobs=jobs, command=line, **streams_of("", ""))
 
     def build() -> None:
         completed = node.run(argv, check=False, cwd=chdir)
-        result.update(_output(completed.stdout, completed.stderr))
+        result.update(streams_of(completed.stdout.rstrip("\r\n"), completed.stderr.rstrip("\r\n")))
         if completed.rc != 0:
             raise TaskError(
                 "make {} in {}".format(describe_end(completed), chdir),
@@ -50,11 +51,4 @@ def make(
         # Not checked afterwards: a phony target such as `install` is never up to date.
         by_hand = "(cd {} && {})".format(shell_line([chdir]), line)
         yield Change("run {} in {}".format(line, chdir), build, once=True, by_hand=by_hand)
-    return result
-
-
-def _output(stdout: str, stderr: str) -> Result:
-    result: Result = {}
-    for name, text in (("stdout", stdout), ("stderr", stderr)):
-        result.update({name: text.rstrip("\r\n"), name + "_lines": text.splitlines()})
     return result

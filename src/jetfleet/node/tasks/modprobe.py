@@ -12,7 +12,7 @@ from jetfleet.node.lib.editing import Presence
 from jetfleet.node.model import Change, Plan, TaskError, task
 from jetfleet.node.runtime import Node
 from jetfleet.node.system.changes import appended, running, system_file
-from jetfleet.node.values import TextValue
+from jetfleet.node.values import PatternValue, TextValue
 
 _LOAD_AT_BOOT = "/etc/modules-load.d"
 _OPTIONS = "/etc/modprobe.d"
@@ -25,13 +25,11 @@ class Persistent(str, enum.Enum):
     ABSENT = "absent"
 
 
-class Module(TextValue):
+class Module(PatternValue):
     """The name of a kernel module."""
 
-    def __init__(self, value: Any) -> None:
-        super().__init__(value)
-        if not re.fullmatch(r"\w[\w-]*", self.text, re.ASCII):
-            raise ValueError("'{}' is not the name of a kernel module".format(self.text))
+    pattern = r"\w[\w-]*"
+    error = "'{}' is not the name of a kernel module"
 
     def is_called(self, name: str) -> bool:
         return name.replace("-", "_") == self.text.replace("-", "_")

@@ -4,16 +4,16 @@ import enum
 import os
 import re
 from pathlib import Path
-from typing import Any, Iterator, List, Optional
+from typing import Iterator, List, Optional
 
 from jetfleet.node import files
 from jetfleet.node.lib import editing
 from jetfleet.node.model import Change, Plan, TaskError, task
 from jetfleet.node.runtime import Node, shell_line
 from jetfleet.node.system import mounts
-from jetfleet.node.system.changes import running, system_file
+from jetfleet.node.system.changes import masked, running, system_file
 from jetfleet.node.system.mounts import Entry
-from jetfleet.node.values import TextValue
+from jetfleet.node.values import PatternValue
 
 _FSTAB = Path("/etc/fstab")
 
@@ -28,13 +28,11 @@ class State(str, enum.Enum):
     ABSENT_FROM_FSTAB = "absent_from_fstab"
 
 
-class Options(TextValue):
+class Options(PatternValue):
     """Mount options, joined by commas."""
 
-    def __init__(self, value: Any) -> None:
-        super().__init__(value)
-        if "\n" in self.text:
-            raise ValueError("mount options are one line, joined by commas")
+    pattern = ".*"
+    error = "mount options are one line, joined by commas"
 
 
 @task(aliases={"name": "path"})
@@ -73,7 +71,7 @@ def mount(
         steps = _remount(node, folder, wanted if opts else None)
     elif state in (State.UNMOUNTED, State.ABSENT):
         steps = mounts.unmounted(node, folder)
-    yield from map(_without_password, steps)
+    yield from (masked(change, _without_password) for change in steps)
     if state in (State.MOUNTED, State.PRESENT):
         after = mounts.with_entry(before, wanted)
     elif state in (State.ABSENT, State.ABSENT_FROM_FSTAB):
@@ -83,7 +81,7 @@ def mount(
     for change in system_file(node, fstab, after) if after != before else ():
         if backup and before:
             change.apply = editing.with_backup(fstab, change.apply, saved.append)
-        yield _without_password(change)
+        yield masked(change, _without_password)
     if state is State.ABSENT and recorded and _is_empty_folder(folder):
         by_hand = shell_line(["rmdir", "--", folder])
         yield Change("remove the folder " + folder, lambda: os.rmdir(folder), by_hand=by_hand)
@@ -91,7 +89,7 @@ def mount(
     return {
         **given,
         "name": folder,
-        "opts": _masked(options),
+        "opts": _without_password(options),
         "dump": wanted.dump,
         "passno": wanted.passno,
         "boot": "yes" if boot else "no",
@@ -125,15 +123,6 @@ def _is_empty_folder(path: str) -> bool:
     return is_folder and not os.listdir(path)
 
 
-def _without_password(change: Change) -> Change:
-    """Remove a password from mount options, where CIFS takes one."""
-    if _masked(change.by_hand) != change.by_hand:
-        change.by_hand = ""
-    if change.diff:
-        before, after = _masked(change.diff.before), _masked(change.diff.after)
-        change.diff = change.diff._replace(before=before, after=after)
-    return change
-
-
-def _masked(text: str) -> str:
+def _without_password(text: str) -> str:
+    """Hide a password in mount options, where CIFS takes one."""
     return re.sub(r"\b(pass(?:word)?2?=)[^,\s]+", r"\1****", text)

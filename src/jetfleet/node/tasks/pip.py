@@ -3,10 +3,9 @@
 import enum
 import os
 import re
-import shlex
 import sys
 from pathlib import Path
-from typing import Any, Dict, Iterator, List, Optional, Set
+from typing import Dict, Iterator, List, Optional, Set
 
 from jetfleet.node.lib import editing
 from jetfleet.node.lib.process import Completed
@@ -14,7 +13,7 @@ from jetfleet.node.model import Change, MissingError, Plan, Result, TaskError, t
 from jetfleet.node.runtime import Node, shell_line
 from jetfleet.node.system import requirements as specifiers
 from jetfleet.node.system.changes import running, without_credentials
-from jetfleet.node.values import TextValue
+from jetfleet.node.system.commands import Words, streams_of
 
 # What pip says, and the next step. The first match counts.
 _HINTS = (
@@ -34,14 +33,6 @@ class State(str, enum.Enum):
     LATEST = "latest"
     FORCEREINSTALL = "forcereinstall"
     ABSENT = "absent"
-
-
-class Words(TextValue):
-    """Arguments, quoted as in a shell."""
-
-    def __init__(self, value: Any) -> None:
-        super().__init__(value)
-        self.words = shlex.split(self.text)
 
 
 _VERBS = {
@@ -240,8 +231,4 @@ def _venv(
 
 
 def _output(completed: Completed) -> Result:
-    result: Result = {}
-    for name, text in (("stdout", completed.stdout), ("stderr", completed.stderr)):
-        text = without_credentials(text)
-        result.update({name: text, name + "_lines": text.splitlines()})
-    return result
+    return streams_of(without_credentials(completed.stdout), without_credentials(completed.stderr))

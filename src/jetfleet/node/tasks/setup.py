@@ -14,7 +14,7 @@ from jetfleet.node.jetson.probe import read_jetson
 from jetfleet.node.lib import network
 from jetfleet.node.model import Result, task
 from jetfleet.node.runtime import Node
-from jetfleet.node.system import hostname, platform_facts
+from jetfleet.node.system import hostname, platform_facts, services
 
 # By the names in os-release's ID and ID_LIKE.
 _DISTRIBUTIONS = {"raspbian": "Debian", "rhel": "RedHat", "centos": "CentOS", "arch": "Archlinux"}
@@ -80,7 +80,7 @@ def _facts(node: Node) -> Result:
         "env": dict(node.environment),
         "date_time": _date_time(),
         "pkg_mgr": manager.partition("-")[0],
-        "service_mgr": "systemd" if os.path.isdir("/run/systemd/system") else "service",
+        "service_mgr": "systemd" if services.systemd_runs() else "service",
         "jetson": read_jetson(),
     }
 
@@ -104,7 +104,7 @@ def _distribution() -> Result:
     name = _DISTRIBUTIONS.get(identifier, identifier.capitalize())
     lineage = [identifier, *release.get("ID_LIKE", "").split()]
     version = release.get("VERSION_ID", "NA")
-    point_release = _read("/etc/debian_version").strip()
+    point_release = files.read_or_empty("/etc/debian_version").strip()
     exact = name == "Debian" and point_release.startswith(version + ".")
     codename = release.get("VERSION_CODENAME") or release.get("UBUNTU_CODENAME", "NA")
     lsb = _assignments("/etc/lsb-release")
@@ -128,10 +128,14 @@ def _distribution() -> Result:
 def _hardware() -> Result:
     online = os.sysconf("SC_NPROCESSORS_ONLN")
     # ARM lists no sockets, and Ansible then counts each core as one.
-    sockets = set(re.findall(r"^physical id\s*: (\d+)", _read("/proc/cpuinfo"), re.MULTILINE))
-    memory = dict(re.findall(r"^(\w+): +(\d+) kB", _read("/proc/meminfo"), re.MULTILINE))
+    sockets = set(
+        re.findall(r"^physical id\s*: (\d+)", files.read_or_empty("/proc/cpuinfo"), re.MULTILINE)
+    )
+    memory = dict(
+        re.findall(r"^(\w+): +(\d+) kB", files.read_or_empty("/proc/meminfo"), re.MULTILINE)
+    )
     return {
-        "uptime_seconds": int(float(_read("/proc/uptime").partition(" ")[0] or 0)),
+        "uptime_seconds": int(float(files.read_or_empty("/proc/uptime").partition(" ")[0] or 0)),
         "processor_vcpus": online,
         "processor_count": len(sockets) or online,
         "processor_nproc": len(os.sched_getaffinity(0)),
@@ -209,12 +213,5 @@ def _date_time() -> Dict[str, str]:
 
 
 def _assignments(path: str) -> Dict[str, str]:
-    pairs = re.findall(r"^(\w+)=(.*)", _read(path), re.MULTILINE)
+    pairs = re.findall(r"^(\w+)=(.*)", files.read_or_empty(path), re.MULTILINE)
     return {key: value.strip().strip("\"'") for key, value in pairs}
-
-
-def _read(path: str) -> str:
-    try:
-        return files.read(path) or ""
-    except OSError:
-        return ""

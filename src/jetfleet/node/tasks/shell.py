@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Optional
 
-from jetfleet.node.model import Plan, TaskError, task
+from jetfleet.node.model import Plan, task
 from jetfleet.node.runtime import Node
 from jetfleet.node.system import commands
 
@@ -21,13 +21,7 @@ def shell(
     warn: Optional[bool] = None,
 ) -> Plan:
     """Run a shell line or script, unless `creates` exists or `removes` does not."""
-    if not cmd.strip():
-        raise TaskError("there is no command to run")
-    if warn is not None:
-        node.warn(commands.OBSOLETE_WARN)
     argv = [str(executable), "-c", cmd]
-    return (
-        yield from commands.run_once(
-            node, argv, cmd, chdir=chdir, creates=creates, removes=removes, stdin=stdin
-        )
+    return commands.run_once(
+        node, argv, cmd, chdir=chdir, creates=creates, removes=removes, stdin=stdin, warn=warn
     )

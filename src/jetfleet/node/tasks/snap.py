@@ -1,24 +1,21 @@
 """The `snap` task."""
 
-import re
-from typing import Any, Dict, List, Optional
+from typing import Dict, List, Optional
 
 from jetfleet.node.lib.editing import Presence
-from jetfleet.node.model import MissingError, Plan, TaskError, task
+from jetfleet.node.model import Plan, TaskError, task
 from jetfleet.node.runtime import Node
-from jetfleet.node.system.changes import ENGLISH, running
-from jetfleet.node.values import TextValue
+from jetfleet.node.system.changes import ENGLISH, require_program, running
+from jetfleet.node.values import PatternValue
 
 _RISKS = ("stable", "candidate", "beta", "edge")
 
 
-class SnapName(TextValue):
+class SnapName(PatternValue):
     """The name of a snap in the store."""
 
-    def __init__(self, value: Any) -> None:
-        super().__init__(value)
-        if not re.fullmatch(r"[a-z0-9][a-z0-9_-]*", self.text):
-            raise ValueError("'{}' is not the name of a snap in the store".format(self.text))
+    pattern = "[a-z0-9][a-z0-9_-]*"
+    error = "'{}' is not the name of a snap in the store"
 
 
 @task
@@ -55,8 +52,7 @@ def snap(
 
 def _installed(node: Node) -> Dict[str, str]:
     """Return the channel that each installed snap tracks."""
-    if not node.which("snap"):
-        raise MissingError("snap: command not found", hint="Install the package snapd first.")
+    require_program(node, "snap", "snapd")
     rows = [line.split() for line in node.run(["snap", "list"], env=ENGLISH).stdout.splitlines()]
     return {row[0]: row[3] for row in rows[1:] if len(row) > 3}
 

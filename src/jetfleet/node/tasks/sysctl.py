@@ -1,7 +1,6 @@
 """The `sysctl` task."""
 
 import os
-import re
 from pathlib import Path
 from typing import Any, Iterator, Optional
 
@@ -10,20 +9,17 @@ from jetfleet.node.lib.editing import Presence
 from jetfleet.node.model import Change, MissingError, TaskError, task
 from jetfleet.node.runtime import Node, shell_line
 from jetfleet.node.system.changes import ROOT_HINT, appended, system_file
-from jetfleet.node.values import TextValue
+from jetfleet.node.values import PatternValue, TextValue
 
 _DEFAULT_FILE = Path("/etc/sysctl.conf")
 _SWITCHES = {"true": "1", "yes": "1", "on": "1", "false": "0", "no": "0", "off": "0"}
 
 
-class Setting(TextValue):
+class Setting(PatternValue):
     """The name of a kernel setting, such as vm.swappiness."""
 
-    def __init__(self, value: Any) -> None:
-        super().__init__(value)
-        if not re.fullmatch(r"\w+([./][\w:@+-]+)+", self.text, re.ASCII):
-            raise ValueError("'{}' is not a setting such as vm.swappiness".format(self.text))
-        self.path = _path_of(self.text)
+    pattern = r"\w+([./][\w:@+-]+)+"
+    error = "'{}' is not a setting such as vm.swappiness"
 
 
 class Value(TextValue):
@@ -55,7 +51,7 @@ def sysctl(
         raise TaskError("`value` is needed")
     # The kernel comes first, so that a value that it refuses is never written down.
     if value and (reload or sysctl_set):
-        if os.path.isfile(name.path):
+        if os.path.isfile(_path_of(name.text)):
             yield from _live(node, name, value.text)
         elif ignoreerrors:
             node.warn("the node's kernel has no setting called {}".format(name))
@@ -73,15 +69,17 @@ def sysctl(
 
 
 def _live(node: Node, name: Setting, value: str) -> Iterator[Change]:
+    path = _path_of(name.text)
+
     def held() -> Optional[str]:
         try:
-            return " ".join((files.read(name.path) or "").split())
+            return " ".join((files.read(path) or "").split())
         except PermissionError:
             return None  # Such as vm.drop_caches, which can only be written.
 
     def apply() -> None:
         try:
-            with open(name.path, "w") as file:
+            with open(path, "w") as file:
                 file.write(value + "\n")
         except OSError as error:
             raise TaskError(
@@ -116,7 +114,7 @@ def _edited(document: str, name: Setting, value: Optional[Value]) -> str:
     kept = []
     for line in files.split_lines(document):
         key, sign, old = line.partition("=")
-        if not sign or _path_of(key.strip().lstrip("-")) != name.path:
+        if not sign or _path_of(key.strip().lstrip("-")) != _path_of(name.text):
             kept.append(line)
         elif new:
             kept.append(line if old.split() == str(value).split() else new + "\n")

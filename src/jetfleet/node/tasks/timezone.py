@@ -1,27 +1,24 @@
 """The `timezone` task."""
 
 import os
-import re
-from typing import Any, Iterator
+from typing import Iterator
 
 from jetfleet.node import files
 from jetfleet.node.model import Change, MissingError, task
 from jetfleet.node.runtime import Node
 from jetfleet.node.system.changes import system_file
-from jetfleet.node.values import TextValue
+from jetfleet.node.values import PatternValue
 
 _ZONES = "/usr/share/zoneinfo"
 _LINK = "/etc/localtime"
 _NAME_FILE = "/etc/timezone"
 
 
-class Zone(TextValue):
+class Zone(PatternValue):
     """A time zone, such as Europe/Berlin."""
 
-    def __init__(self, value: Any) -> None:
-        super().__init__(value)
-        if not re.fullmatch(r"[\w+-]+(/[\w+-]+)*", self.text, re.ASCII):
-            raise ValueError("'{}' is not a time zone such as Europe/Berlin".format(self.text))
+    pattern = r"[\w+-]+(/[\w+-]+)*"
+    error = "'{}' is not a time zone such as Europe/Berlin"
 
 
 @task

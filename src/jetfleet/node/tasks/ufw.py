@@ -6,9 +6,9 @@ from typing import Iterator, List, Optional
 
 from jetfleet.node import files
 from jetfleet.node.lib import editing
-from jetfleet.node.model import Change, MissingError, TaskError, task
+from jetfleet.node.model import Change, TaskError, task
 from jetfleet.node.runtime import Node
-from jetfleet.node.system.changes import ENGLISH, failure, running
+from jetfleet.node.system.changes import ENGLISH, checked, require_program, running
 
 
 class State(str, enum.Enum):
@@ -74,8 +74,7 @@ def ufw(
         raise TaskError("`state`, `default` or `rule` is needed")
     if interface and not direction:
         raise TaskError("`interface` needs `direction`")
-    if not node.which("ufw"):
-        raise MissingError("ufw: command not found", hint="Install the package ufw first.")
+    require_program(node, "ufw", "ufw")
     # The rule comes first, as it may be the one that keeps SSH open.
     if rule:
         words = ["delete", rule.value] if delete else [rule.value]
@@ -115,7 +114,4 @@ def _policy(node: Node, action: Action, direction: str) -> Iterator[Change]:
 
 
 def _ask(node: Node, words: List[str]) -> str:
-    completed = node.run(["ufw", *words], check=False, env=ENGLISH)
-    if completed.rc != 0:
-        raise failure("run ufw " + " ".join(words), completed)
-    return completed.stdout
+    return checked(node, "run ufw " + " ".join(words), ["ufw", *words], env=ENGLISH).stdout

@@ -11,6 +11,7 @@ from urllib.parse import urlencode
 from jetfleet.node.lib.process import MAX_KEPT_OUTPUT
 from jetfleet.node.model import Change, Plan, Result, TaskError, task
 from jetfleet.node.runtime import Node
+from jetfleet.node.system.changes import without_credentials
 from jetfleet.node.system.download import Download
 
 
@@ -79,7 +80,9 @@ def uri(
                 result.update(_described(answer, return_content))
         except TaskError as error:
             # An `until` that waits for a server to start reads these.
-            result.update(status=-1, redirected=False, url=url, msg=error.message)
+            result.update(
+                status=-1, redirected=False, url=without_credentials(url), msg=error.message
+            )
             result.update({"content": ""} if return_content else {})
             if -1 not in (status_code or ()):
                 raise TaskError(error.message, hint=error.hint, result=result) from None
@@ -123,12 +126,7 @@ def _described(answer: Download, with_content: bool) -> Result:
     result.update(status=answer.status, url=answer.final_url, redirected=answer.was_redirected)
     is_json = headers.get_content_subtype().rpartition("+")[2] == "json"
     if is_json or with_content:
-        data = bytearray()
-        for chunk in answer.chunks():
-            data += chunk
-            if len(data) > MAX_KEPT_OUTPUT:
-                message = "the answer is over {} MB".format(MAX_KEPT_OUTPUT >> 20)
-                raise TaskError(message, hint="Save it with `get_url`.")
+        data = answer.read(MAX_KEPT_OUTPUT, "Save it with `get_url`.")
         try:
             text = data.decode(headers.get_content_charset("utf-8"), "replace")
         except LookupError:

@@ -15,7 +15,7 @@ from jetfleet.node.lib.editing import Regex
 from jetfleet.node.model import Change, Plan, Result, TaskError, task
 from jetfleet.node.runtime import Node
 
-_LONGEST_GREETING = 1 << 20
+_LONGEST_OUTPUT = 1 << 20
 _SHORTEST_PAUSE = 0.05
 
 Found = Union[bool, Match[str], None]
@@ -62,7 +62,7 @@ def wait_for(
 
     def look() -> Found:
         if port:
-            return _greeting(host, port, pattern, max(connect_timeout, _SHORTEST_PAUSE))
+            return _port_output(host, port, pattern, max(connect_timeout, _SHORTEST_PAUSE))
         return _content(str(path), pattern)
 
     def wait() -> None:
@@ -96,14 +96,14 @@ def _content(path: str, pattern: Optional[Pattern[str]]) -> Found:
     return text is not None and pattern.search(text)
 
 
-def _greeting(host: str, port: int, pattern: Optional[Pattern[str]], patience: float) -> Found:
-    deadline = time.monotonic() + patience
-    with contextlib.suppress(OSError), socket.create_connection((host, port), patience) as peer:
-        heard = b""
-        while pattern and len(heard) < _LONGEST_GREETING and time.monotonic() < deadline:
+def _port_output(host: str, port: int, pattern: Optional[Pattern[str]], timeout: float) -> Found:
+    deadline = time.monotonic() + timeout
+    with contextlib.suppress(OSError), socket.create_connection((host, port), timeout) as peer:
+        received = b""
+        while pattern and len(received) < _LONGEST_OUTPUT and time.monotonic() < deadline:
             data = peer.recv(4096)
-            heard += data
-            found = pattern.search(heard.decode("utf-8", "replace"))
+            received += data
+            found = pattern.search(received.decode("utf-8", "replace"))
             if found or not data:
                 return found
         return pattern is None

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from jetfleet.errors import InputError, Location
 from jetfleet.node.jetson.requirement import JetPackRequirement
-from jetfleet.node.lib.new_file import create_new
+from jetfleet.node.lib.atomic import create_new
 from jetfleet.paths import bundled_dir
 from jetfleet.project import ranges
 

@@ -12,9 +12,9 @@ from urllib.parse import unquote
 
 from jetfleet.engine.host import Host
 from jetfleet.errors import JetfleetError
-from jetfleet.fleet.artifacts.apt.settings import AptSettings
 from jetfleet.fleet.artifacts.apt.sources import (
     ALLOW_IT,
+    AptSettings,
     Repository,
     allowed_address,
     repository_of,

@@ -8,11 +8,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote, unquote
 
+from jetfleet.fleet.artifacts.settings import OfflineSettings
 from jetfleet.fleet.artifacts.source import without_secrets
 from jetfleet.node.values import TextValue
+from jetfleet.project.settings import setting
 
 ALLOW_IT = "If you trust it, add its URL to the list `apt_allowed_sources`."
 
@@ -47,6 +50,14 @@ class Repository(TextValue):
                 "expected the URL of a repository alone, such as http://mirror.lab/ubuntu-ports"
             )
         self.login = _URL.findall(self.text)[0][1]
+
+
+@dataclass(frozen=True)
+class AptSettings(OfflineSettings):
+    """The variables that say where a node's apt gets its files."""
+
+    through_controller: bool = setting("apt_through_controller")
+    allowed_sources: Sequence[Repository] = setting("apt_allowed_sources")
 
 
 def normalized(url: str) -> str | None:
