@@ -32,8 +32,8 @@ def copy(
 ) -> Result:
     """Put a file or folder from the controller, or the text `content`, on the node.
 
-    A `src` folder that ends in a slash stands for what is in it. With `remote_src`, `src` is on
-    the node. A link at `dest` is replaced, unless `follow` says to write to its target.
+    If `src` is a folder and ends in a slash, only its content is copied. With `remote_src`, `src`
+    is on the node. A link at `dest` is replaced, unless `follow` says to write to its target.
     """
     if (src is None) == (content is None):
         raise TaskError("copy takes either src or content")

@@ -18,9 +18,10 @@ _OPTIONS = sync.Options(ignore=["*"], checksum=True, keep_modes=False, keep_time
 def fetch(
     host: Host, *, src: str, dest: str, flat: bool = False, fail_on_missing: bool = True
 ) -> Result:
-    """Bring a file from the node to the controller, as `dest`/NODE/`src`, or with `flat` as `dest`.
+    """Copy a file from the node to `dest`/NODE/`src` on the controller, or with `flat` to `dest`.
 
-    A relative `dest` starts at the playbook. The copy is no more readable than the original.
+    A relative `dest` starts in the playbook's folder. The copy's mode gives no more read access
+    than the original's.
     """
     try:
         tree = sync.remote_tree(host, src, _OPTIONS)

@@ -19,7 +19,7 @@ def include_role(
     allow_duplicates: bool = True,
     apply: Any = None,
 ) -> None:
-    """Run a role that is chosen during the run. With `public`, later tasks see its variables."""
+    """Run a role, whose name may be a variable. With `public`, later tasks see its variables."""
     options = {
         "name": name,
         "tasks_from": tasks_from,

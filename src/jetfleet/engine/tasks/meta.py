@@ -6,7 +6,7 @@ from jetfleet.node.model import task
 
 @task(free_form="action")
 def meta(host: Host, *, action: Control) -> None:
-    """Run the handlers that are due now, log in again as a new group needs, or end the play."""
+    """Run the notified handlers now, log in again (as after a group change), or end the play."""
     host.outcome.control = action
     if action is Control.RESET_CONNECTION:
         host.connect().close()

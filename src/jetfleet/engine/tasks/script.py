@@ -37,7 +37,7 @@ def script(
     creates: Path | None = None,
     removes: Path | None = None,
 ) -> Result:
-    """Run a script of the controller on the node, unless `creates` exists or `removes` does not."""
+    """Send a script to the node and run it, unless `creates` exists or `removes` does not."""
     source = host.find_file(cmd.path)
     return host.call(
         run_script,

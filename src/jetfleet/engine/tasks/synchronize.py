@@ -40,10 +40,10 @@ def synchronize(
     rsync_opts: list[RsyncOption] | None = None,
     use_ssh_args: bool = True,
 ) -> Result:
-    """Copy what differs in a tree to the node, or with `mode: pull` from it. It needs no rsync.
+    """Copy the files that differ to the node, or with `mode: pull` from it. It needs no rsync.
 
-    A `src` folder that ends in a slash stands for what is in it. `archive` is the default of
-    `recursive`, `links`, `perms`, `times`, `owner` and `group`.
+    If `src` is a folder and ends in a slash, only its content is copied. `archive` gives the
+    default for `recursive`, `links`, `perms`, `times`, `owner` and `group`.
     """
 
     def chosen(flag: bool | None) -> bool:

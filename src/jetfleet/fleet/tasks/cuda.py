@@ -25,9 +25,11 @@ _parse_groups = having(missing=list[str], stale=list[str])
 def cuda(
     host: Host, *, settings: CudaSettings, wanted: WantedComponents, torch: ImageChoice
 ) -> Result:
-    """Check the CUDA toolkit in `cuda_home`, put it on the login user's path, and give that user
-    the GPU's groups. A node without it passes on JetPack 7, with `torch_image` from JetPack 5 on,
-    or if `require_cuda` is false."""
+    """Check the CUDA toolkit, put it on PATH, and add the login user to the GPU's groups.
+
+    A node without the toolkit passes on JetPack 7, with `torch_image` from JetPack 5 on, or if
+    `require_cuda` is false.
+    """
     home, required = settings.cuda_home, settings.require_cuda
     toolkit = host.as_login.ask(read_toolkit, parse_toolkit, home=home)
     board, path = toolkit["board"], toolkit["home"]

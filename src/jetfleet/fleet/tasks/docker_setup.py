@@ -11,6 +11,8 @@ from jetfleet.node.model import task
 
 @task
 def docker_setup(host: Host, *, settings: OfflineSettings, cuda: CudaSettings) -> None:
-    """Install and start Docker if need be, and let the login user use it, which amounts to root.
-    With `require_cuda`, also give it NVIDIA's runtime. Running containers are left alone."""
+    """Install and start Docker if needed, and give the login user access, which equals root.
+
+    With `require_cuda`, it also sets up NVIDIA's runtime. Running containers are left alone.
+    """
     set_up_docker(host, with_runtime=cuda.require_cuda, offline=settings.offline)

@@ -12,8 +12,11 @@ from jetfleet.node.model import Result, task
 @task
 @together
 def image_install(host: Host, *, settings: ImageSettings) -> Result:
-    """Give every node the same container `image`: from `archive`, else from the node that has the
-    newest, else by one pull. It then goes from node to node. Returns its `id`."""
+    """Give every node the same container `image`, and return its `id`.
+
+    The image comes from `archive`, or else from the node that has the newest one, or else from a
+    single pull. The nodes then pass it on to each other.
+    """
     if not settings.image:
         raise JetfleetError("no image is named", hint="Set `torch_image`.")
     image = provide_image(host, settings.image, settings, read_archive(host, settings))

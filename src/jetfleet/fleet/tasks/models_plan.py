@@ -10,7 +10,8 @@ from jetfleet.node.model import Result, task
 
 @task
 def models_plan(host: Host, *, settings: ModelSettings) -> Result:
-    """Look up the Hugging Face models that the node lacks, without changing or downloading
-    anything. Returns what is `missing` under `offline`.
+    """Look up the Hugging Face models that the node lacks, without downloading them.
+
+    It changes nothing. With `offline`, it returns what the cache lacks as `missing`.
     """
     return {"missing": Installation(host, settings).missing()}

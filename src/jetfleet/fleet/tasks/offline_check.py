@@ -13,8 +13,11 @@ from jetfleet.node.model import task
 @task
 @together
 def offline_check(host: Host, *, missing: Sequence[str] = (), after_changes: bool = False) -> None:
-    """Stop every node if any lacks something, with one list. The plans return their `missing`.
-    `after_changes` says that earlier tasks have changed the node."""
+    """Fail on every node if any node lacks a file for an offline run, and list all such files.
+
+    `missing` comes from the results of `torch_plan`, `openmpi_plan` and `models_plan`.
+    `after_changes` says that earlier tasks have already changed the node.
+    """
     team = host.join("offline")
     by_host = team.share(missing)
     hosts = defaultdict(list)

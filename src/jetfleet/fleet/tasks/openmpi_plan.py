@@ -15,9 +15,10 @@ from jetfleet.node.model import Result, task
 def openmpi_plan(
     host: Host, *, settings: MpiSettings, torch: TorchSettings, cluster: ClusterName
 ) -> Result:
-    """Choose the node's Open MPI without changing anything. Refuse one that cannot work with its
-    torch, or with the other nodes of its cluster. Returns its `version`, and what is `missing`
-    under `offline`.
+    """Choose the node's Open MPI without changing anything, and return its `version`.
+
+    It refuses a version that cannot work with the node's torch, or with the rest of its cluster.
+    With `offline`, it returns what the cache lacks as `missing`.
     """
     if not settings.needs_open_mpi:
         return {"version": None, "missing": [], "skipped": True}

@@ -16,7 +16,9 @@ from jetfleet.node.model import task
 def python_build(
     host: Host, *, settings: TorchSettings, built: Mapping[str, Any] | None = None
 ) -> None:
-    """Compile the packages that have no wheel, each on the best suited node of its platform, and
-    keep them in the cache. Without this task, `torch_install` compiles on the first node that asks.
+    """Compile the packages that have no wheel, and keep the wheels in the controller's cache.
+
+    It chooses the best suited node of each platform. Without this task, `torch_install` compiles a
+    package on the first node that needs it.
     """
     compile_packages(host, settings, built or {})

@@ -12,9 +12,12 @@ from jetfleet.node.values import format_size
 
 @task
 def storage(host: Host, *, settings: StorageSettings, only_check: bool = False) -> Result:
-    """Mount the SSD `device` at `path`, formatting it if it is blank, and keep environments,
-    builds, images, jobs and further `folders` on it. With `only_check`, only fail if the SSD is
-    not mounted. Returns the bytes that are `free`."""
+    """Mount the SSD `device` at `path`, and move the large folders to it.
+
+    A blank device is formatted. The folders are those of venvs, builds, images and jobs, and
+    `folders`. With `only_check`, the task changes nothing, and fails if the SSD is not mounted. It
+    returns the number of `free` bytes.
+    """
     from jetfleet.node.storage.tasks import set_up_storage
 
     path = settings.mount_point

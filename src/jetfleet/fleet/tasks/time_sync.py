@@ -24,9 +24,11 @@ _WAIT_SECONDS = 30
 def time_sync(
     host: Host, *, settings: TimeSettings, cluster: ClusterSettings, fetching: OfflineSettings
 ) -> Result:
-    """Keep the clocks in step with chrony. The `source` is a time server, a node that serves the
-    others, or `controller`: then the first node serves, and each apply sets it from this machine.
-    Returns the `offset` from the source in seconds, or null."""
+    """Keep the clocks in step with chrony, and return the `offset` in seconds, or null.
+
+    `source` is a time server, a node that serves the others, or `controller`. With `controller`,
+    the first node serves the others, and each apply sets its clock from the controller's.
+    """
     from jetfleet.node.system.chrony import keep_time
 
     source = settings.source

@@ -13,7 +13,9 @@ from jetfleet.node.model import Result, task
 @task(aliases={"env": "build_env"})
 @together
 def torch_build(host: Host, *, settings: TorchSettings) -> Result:
-    """Compile torch once for each platform, and torchvision if it is among `packages`. Try each
-    wheel, and keep it in the cache. Returns `wheels`, for the `built` of `torch_install`.
+    """Compile torch once for each platform, and also torchvision if it is in `packages`.
+
+    Each wheel is tested and kept in the cache. Pass the result's `wheels` to `torch_install` as
+    `built`.
     """
     return {"wheels": {name: asdict(each) for name, each in build_wheels(host, settings).items()}}

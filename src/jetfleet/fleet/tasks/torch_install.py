@@ -15,8 +15,9 @@ from jetfleet.node.model import Result, task
 def torch_install(
     host: Host, *, settings: TorchSettings, built: Mapping[str, Any] | None = None
 ) -> Result:
-    """Install torch, its libraries and further packages in a venv, from files that the controller
-    fetches once, and put that Python first on the login user's PATH. With the method build,
-    `built` is the `wheels` that `torch_build` has returned.
+    """Install torch, its libraries and other packages in a venv, and put that first on PATH.
+
+    The controller fetches each file once. With `method: build`, pass the `wheels` that
+    `torch_build` returned as `built`.
     """
     return {"python": install_torch(host, settings, built or {})}

@@ -12,7 +12,7 @@ from jetfleet.node.system.commands import output_of
 
 @task
 def async_status(node: Node, *, jid: str) -> Plan:
-    """Look at a command that `poll: 0` left running."""
+    """Report the state and output of a command that was started with `poll: 0`."""
     job = record.read(job_folder(jid)) if jid.isalnum() else None
     if job is None:
         raise TaskError("there is no job '{}' of this user".format(jid), result={"finished": True})

@@ -32,7 +32,7 @@ def blockinfile(
     group: Optional[str] = None,
     validate: Optional[str] = None,
 ) -> Plan:
-    """Keep some lines between two marker lines in a file. An empty block is removed."""
+    """Insert or update a block of lines between two markers. An empty block is removed."""
     editing.refuse_together(insertafter=insertafter, insertbefore=insertbefore)
     begin, end = (marker.replace("{mark}", mark).rstrip() for mark in (marker_begin, marker_end))
     if not begin or not end or "\n" in begin + end:

@@ -35,7 +35,8 @@ def ini_file(
 ) -> Plan:
     """Set or remove an option, or a whole section, in an INI file. Other lines stay as they are.
 
-    An option that is commented out is set in its place. Unless `exclusive`, its other values stay.
+    If the option is commented out, that line is replaced. With `exclusive: false`, the option keeps
+    its other values.
     """
     editing.refuse_together(value=value is not None, values=values is not None)
     wanted = list(dict.fromkeys(values or ([] if value is None else [value])))

@@ -44,7 +44,10 @@ def lineinfile(
     group: Optional[str] = None,
     validate: Optional[str] = None,
 ) -> Plan:
-    """Keep a line in a file, in place of the last one that matches, or remove all that match."""
+    """Make sure that a line is in a file, or remove all lines that match.
+
+    If lines match `regexp` or `search_string`, the last of them is replaced.
+    """
     editing.refuse_together(insertafter=insertafter, insertbefore=insertbefore)
     editing.refuse_together(regexp=regexp, search_string=search_string)
     present = state is Presence.PRESENT

@@ -60,7 +60,7 @@ def nmcli(
     mtu: int = 0,
     autoconnect: bool = True,
 ) -> Plan:
-    """Keep a wired NetworkManager connection, or bring any connection up or down.
+    """Configure a wired NetworkManager connection, or bring any connection up or down.
 
     New settings take effect with `state: up`, which activates the connection again each time.
     """

@@ -29,7 +29,8 @@ def replace(
 ) -> Plan:
     """Replace every match of `regexp` in a file, or in its part between `after` and `before`.
 
-    In `regexp`, `^` and `$` match at each line. In the other two they do not, and `.` spans lines.
+    In `regexp`, `^` and `$` match at each line. In `after` and `before` they do not, and `.` also
+    matches a line end.
     """
     counts: List[int] = []
 

@@ -12,7 +12,7 @@ _LARGEST = 32 << 20
 
 @task(aliases={"path": "src"})
 def slurp(node: Node, *, src: Path) -> Result:
-    """Register a file of the node as `content`, in base64; `b64decode` gives its text."""
+    """Return a file of the node as `content`, in base64. The filter `b64decode` gives its text."""
     with src.open("rb") as file:
         data = file.read(_LARGEST + 1)
     if len(data) > _LARGEST:

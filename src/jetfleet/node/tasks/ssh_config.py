@@ -49,9 +49,10 @@ def ssh_config(
     proxyjump: Optional[Value] = None,
     forward_agent: Optional[bool] = None,
 ) -> Plan:
-    """Keep a `Host` entry in the ssh config of `user`, in `ssh_config_file`, or in the system's.
+    """Add, update or remove a `Host` entry in an ssh config.
 
-    Settings that are not given stay as they are, and so does the rest of the file.
+    The file is `ssh_config_file`, or that of `user`, or else the system's. Settings that are not
+    given stay as they are, and so does the rest of the file.
     """
     editing.refuse_together(user=user, ssh_config_file=ssh_config_file)
     editing.refuse_together(proxycommand=proxycommand, proxyjump=proxyjump)

@@ -51,7 +51,7 @@ def stat(
     get_mime: bool = True,
     get_attributes: bool = True,
 ) -> Result:
-    """Register what is at a path, as `stat.exists`, `stat.isdir`, `stat.mode` and so on."""
+    """Describe what is at a path, as `stat.exists`, `stat.isdir`, `stat.mode` and so on."""
     try:
         status = os.stat(path, follow_symlinks=follow)
     except (FileNotFoundError, NotADirectoryError):

@@ -30,7 +30,7 @@ def systemd(
     no_block: bool = False,
     force: bool = False,
 ) -> Plan:
-    """Start, stop, enable or mask a systemd unit. `status` has its properties from before."""
+    """Start, stop, enable or mask a systemd unit. `status` has its properties before the change."""
     if name is None and (state, enabled, masked) != (None, None, None):
         raise TaskError("`state`, `enabled` and `masked` need a `name`")
     if state and scope is Scope.GLOBAL:

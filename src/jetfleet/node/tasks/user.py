@@ -50,10 +50,11 @@ def user(
     remove: bool = False,
     force: bool = False,
 ) -> Plan:
-    """Add, change or remove a user. Without `append`, the user leaves all groups but `groups`.
+    """Add, change or remove a user.
 
-    `password` is a hash. A locked password stays locked until the hash changes or `password_lock`
-    is false. `force` removes a user who is logged in, or replaces a generated key.
+    Without `append`, the user is removed from all groups that `groups` does not list. `password` is
+    a hash. A locked password stays locked until the hash changes or `password_lock` is false.
+    `force` removes a user who is logged in, or replaces a generated key.
     """
     login = name.text
     before = accounts.find_user(login)
