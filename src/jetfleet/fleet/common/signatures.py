@@ -53,8 +53,8 @@ OTHER_EXTENSION = (
     "a board, or uninstall it."
 )
 _SAME_ON_ALL = (
-    "Give every node the same code with `--push`, and let nothing that differs between nodes, such "
-    "as the rank or a local data set, decide"
+    "Give every node the same code with `--push`. Nothing that differs between nodes, such as the "
+    "rank or a local data set, may decide"
 )
 # Every release has these, unless it was built without torch.distributed.
 _DISTRIBUTED_NAMES = (
@@ -263,15 +263,15 @@ SIGNATURES = (
     ),
     Signature(
         r"Distributed package doesn't have NCCL|ProcessGroupNCCL is only supported with GPUs",
-        "the script asked for nccl, which this torch cannot give it",
+        "the script asked for nccl, and this torch was built without it",
         _ASK_FOR_GLOO,
         "Distributed package doesn't have NCCL built in",
     ),
     Signature(
         r"Distributed package doesn't have (\w+) built in",
         "the script asked for the {0} backend, and this torch was built without it",
-        "Ask for one of `dist_backends`. Or add this one there, and `apply` chooses a torch that "
-        "has it.",
+        "Use a backend that is in `dist_backends`. Or add this one to that list, and `apply` "
+        "chooses a torch that has it.",
         "Distributed package doesn't have MPI built in",
     ),
     Signature(
@@ -315,7 +315,7 @@ SIGNATURES = (
     ),
     Signature(
         r"EADDRINUSE|Address already in use",
-        "the port is taken, as by a rank that is left from an earlier job",
+        "the port is taken, perhaps by a rank that is left from an earlier job",
         "End that process (`ss -ltnp` on the node shows it), or choose another port.",
         "EADDRINUSE, message: address already in use",
     ),
@@ -341,7 +341,7 @@ SIGNATURES = (
     ),
     Signature(
         r"network addresses of \(([\w.-]+), \d+\) cannot be retrieved \(gai error: -[23] ",
-        "this node cannot resolve {0}, and torchrun's c10d rendezvous goes by hostnames",
+        "this node cannot resolve {0}, and torchrun's c10d rendezvous finds nodes by hostname",
         "Run `jetfleet apply --tags hostfile`, which puts the nodes' hostnames in /etc/hosts.",
         "The IPv6 network addresses of (orin01, 29500) cannot be retrieved (gai error: -2 - Name "
         "or service not known)",
@@ -367,7 +367,7 @@ SIGNATURES = (
     Signature(
         r"op\.preamble\.length <= op\.nbytes|Detected mismatch between collectives on ranks",
         "the ranks called different collectives, or one with tensors of different sizes",
-        f"{_SAME_ON_ALL} that. TORCH_DISTRIBUTED_DEBUG=DETAIL shows each rank's call.",
+        f"{_SAME_ON_ALL} which collectives run. TORCH_DISTRIBUTED_DEBUG=DETAIL shows each call.",
         "op.preamble.length <= op.nbytes. 200 vs 100\n"
         "Detected mismatch between collectives on ranks",
         id=RANKS_DIFFER,
@@ -395,7 +395,7 @@ SIGNATURES = (
     ),
     Signature(
         r"Open MPI failed to TCP connect to a peer|received unexpected process identifier",
-        "Open MPI took a local bridge, such as docker0 or l4tbr0, for a way to its peers",
+        "Open MPI tried to reach its peers through a local bridge, such as docker0 or l4tbr0",
         "Set OMPI_MCA_btl_tcp_if_include and OMPI_MCA_oob_tcp_if_include to the cluster's subnet "
         "(`jetfleet apply --tags hostfile` does).",
         "WARNING: Open MPI failed to TCP connect to a peer MPI process.",
@@ -454,7 +454,7 @@ SIGNATURES = (
     Signature(
         r"pypi\.jetson-ai-lab\.dev",
         "the wheel index pypi.jetson-ai-lab.dev is gone",
-        "Name pypi.jetson-ai-lab.io in its place.",
+        "Use pypi.jetson-ai-lab.io instead.",
         "pypi.jetson-ai-lab.dev: Name or service not known",
     ),
     Signature(
