@@ -17,7 +17,7 @@ from jetfleet.fleet.artifacts.fetcher import Fetcher
 from jetfleet.fleet.artifacts.source import Source
 from jetfleet.fleet.pytorch.catalogue import with_known_details
 from jetfleet.report.cache import entry_document, entry_lines, total
-from jetfleet.report.output import open_screen
+from jetfleet.report.screen import open_screen
 from jetfleet.report.text import Span, printable
 
 

@@ -45,9 +45,9 @@ def print_document(exit_code: int, fields: dict[str, Any]) -> None:
     try:
         print(document_text(exit_code, fields), flush=True)
     except OSError as error:
-        from jetfleet.report.screen import give_up_on
+        from jetfleet.report.screen import discard_output
 
-        give_up_on(sys.stdout, error)
+        discard_output(sys.stdout, error)
         if exit_code == ExitCode.OK and not isinstance(error, BrokenPipeError):
             raise SystemExit(ExitCode.FAILED) from None
 
@@ -60,9 +60,9 @@ def _print_crash(_kind: object, error: BaseException, _traceback: object) -> Non
 
 
 def _report(problems: Sequence[Problem], exit_code: ExitCode, as_json: bool) -> int:
-    from jetfleet.report.output import open_screen
     from jetfleet.report.problems import error_lines
     from jetfleet.report.recap import problem_document
+    from jetfleet.report.screen import open_screen
 
     open_screen(sys.stderr).write(line for problem in problems for line in error_lines(problem))
     if as_json:

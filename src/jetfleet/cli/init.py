@@ -10,7 +10,7 @@ from pathlib import Path
 from jetfleet.cli.failures import print_document
 from jetfleet.errors import InputError
 from jetfleet.project import starter
-from jetfleet.report.output import open_screen
+from jetfleet.report.screen import open_screen
 from jetfleet.report.text import Span, count, fold
 
 

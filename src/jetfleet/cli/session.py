@@ -28,11 +28,10 @@ from jetfleet.project.vault import PasswordSource, Vault, VaultFindings
 from jetfleet.project.vault_password import default_passwords, password_file
 from jetfleet.remote.messages import Download, Request
 from jetfleet.report.log import RunLog
-from jetfleet.report.output import open_screen
 from jetfleet.report.problems import warning_lines
 from jetfleet.report.prompt import TerminalPrompter
 from jetfleet.report.recap import Recap
-from jetfleet.report.screen import Screen
+from jetfleet.report.screen import Screen, open_screen
 from jetfleet.report.text import Line
 from jetfleet.report.transcript import Transcript
 

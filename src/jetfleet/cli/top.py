@@ -16,10 +16,11 @@ from jetfleet.events import HostFinished, exit_code_for
 from jetfleet.fleet.top.monitor import keep_sampling, sample_once
 from jetfleet.fleet.top.sample import Reading
 from jetfleet.report.command_output import failure_lines
+from jetfleet.report.dashboard import Dashboard
 from jetfleet.report.prompt import TerminalPrompter
 from jetfleet.report.samples import SampleFile, reading_document
-from jetfleet.report.top import TopView
-from jetfleet.report.watching import Watcher, open_watcher
+from jetfleet.report.screen import is_terminal
+from jetfleet.report.top import ScrollingTables, TopView
 
 _STDOUT = "-"
 
@@ -45,14 +46,18 @@ def _watch(session: Session, args: argparse.Namespace) -> list[Reading]:
     session.show_warnings()
     # A single sample does not go stale while a slow node is waited for.
     view = TopView(fleet.nodes, math.inf if is_once else args.interval)
-    watcher = open_watcher(sys.stdout, view) if has_table and not is_once else Watcher()
-    fleet.prompter = prompter = TerminalPrompter(watcher.screens)
+    is_live = has_table and not is_once
+    dashboard = Dashboard(sys.stdout, view) if is_live and is_terminal(sys.stdout) else None
+    tables = ScrollingTables(sys.stdout, view) if is_live and not dashboard else None
+    screens = [dashboard] if dashboard else []
+    fleet.prompter = prompter = TerminalPrompter(screens)
     runner = HostRunner(fleet)
     with contextlib.ExitStack() as stack:
         path = args.csv if has_table else None
         recording = stack.enter_context(SampleFile(path)) if args.csv is not None else None
-        for ending in (watcher.close, prompter.close, fleet.pool.interrupted.set):
-            stack.callback(ending)
+        for ending in (*screens, prompter):
+            stack.callback(ending.close)
+        stack.callback(fleet.pool.interrupted.set)
         try:
             for readings in (
                 [sample_once(runner)] if is_once else keep_sampling(runner, args.interval)
@@ -60,7 +65,9 @@ def _watch(session: Session, args: argparse.Namespace) -> list[Reading]:
                 view.add(readings)
                 if recording:
                     recording.write(readings)
-                if not watcher.goes_on():
+                if tables:
+                    tables.refresh()
+                if dashboard and not dashboard.refresh():
                     break
         except KeyboardInterrupt:
             session.interrupted = True

@@ -3,24 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from pathlib import Path
 
 from jetfleet.errors import Findings
 from jetfleet.project.catalog import TaskCatalog
 from jetfleet.project.layout import find_yaml
-from jetfleet.project.model import Context, Step
+from jetfleet.project.model import Context, Role, Step
 from jetfleet.project.yamlfile import load_mapping, mapping_at
 from jetfleet.templating.source import SourceDict
 
 
 def validation_steps(
-    role: Path, entry_point: str, context: Context, findings: Findings
+    role: Role, entry_point: str, context: Context, findings: Findings
 ) -> tuple[Step, ...]:
     """Return the step that comes first in the role, if its `entry_point` has a specification."""
-    file = find_yaml(role / "meta", "argument_specs") or find_yaml(role / "meta", "main")
-    if file is None:
-        return ()
-    found = load_mapping(file, findings)
+    file = find_yaml(role.path / "meta", "argument_specs")
+    found = load_mapping(file, findings) if file else role.meta
     for key in ("argument_specs", entry_point):
         location = found.where(key)
         if not (found := mapping_at(found, key)):

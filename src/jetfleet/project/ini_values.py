@@ -126,9 +126,7 @@ def _without_comment(name: str, value: str, location: Location, warn: Warn) -> s
 
 def _literal(node: ast.expr, source: bytes, location: Location) -> Any:
     if isinstance(node, ast.List | ast.Tuple | ast.Set):
-        items = SourceList(location)
-        items.extend(_literal(item, source, location) for item in node.elts)
-        return items
+        return SourceList(_literal(item, source, location) for item in node.elts)
     if isinstance(node, ast.Dict):
         mapping = SourceDict(location)
         for key, item in zip(node.keys, node.values, strict=True):

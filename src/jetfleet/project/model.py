@@ -20,7 +20,9 @@ class Role:
     path: Path
     defaults: tuple[SourceDict, ...]
     variables: tuple[SourceDict, ...]
-    allow_duplicates: bool = False
+    # The content of meta/main.yml.
+    meta: SourceDict
+    allow_duplicates: bool
     # In a play's `roles`: it is there only because another role depends on it.
     is_dependency: bool = False
 

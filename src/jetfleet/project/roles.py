@@ -52,7 +52,10 @@ class RoleLibrary:
             defaults, variables = (
                 self._variables(path, section, files, location) for section in ("defaults", "vars")
             )
-            self._roles[key] = Role(path.name, path, defaults, variables, self._repeats(path))
+            meta_file = find_yaml(path / "meta", "main")
+            meta = load_mapping(meta_file, self._findings) if meta_file else SourceDict(location)
+            repeats = "allow_duplicates" in meta and keywords.flag(meta, "allow_duplicates") is True
+            self._roles[key] = Role(path.name, path, defaults, variables, meta, repeats)
         return self._roles[key]
 
     def _variables(
@@ -63,13 +66,6 @@ class RoleLibrary:
             # Raises if a file was named.
             role_file(path, section, files, location)
         return tuple(load_mapping(file, self._findings) for file in found)
-
-    def _repeats(self, path: Path) -> bool:
-        meta_file = find_yaml(path / "meta", "main")
-        if meta_file is None:
-            return False
-        meta = load_mapping(meta_file, self._findings)
-        return "allow_duplicates" in meta and keywords.flag(meta, "allow_duplicates") is True
 
 
 def role_file(

@@ -24,7 +24,7 @@ from jetfleet.project.model import Block, Contents, Context, Item, RoleUse, Step
 from jetfleet.project.roles import RoleLibrary, role_file
 from jetfleet.project.step import read_step, warn_of_guarded
 from jetfleet.project.textfile import shown
-from jetfleet.project.yamlfile import as_list, as_mapping, load_mapping, load_yaml, mapping_at
+from jetfleet.project.yamlfile import as_list, as_mapping, load_yaml, mapping_at
 from jetfleet.templating.source import SourceDict, Template, templates_in, text_or_template
 
 _GROUPING_KEYWORDS = (*keywords.INHERITED, "name")
@@ -245,8 +245,7 @@ class TaskListReader:
         dependencies = imported = tasks = handlers = Contents()
         if meta_file := find_yaml(role.path / "meta", "main"):
             with self._reading(meta_file, location):
-                meta = load_mapping(meta_file, self._findings)
-                entries, where = meta.get("dependencies"), meta.where("dependencies")
+                entries, where = role.meta.get("dependencies"), role.meta.where("dependencies")
                 dependencies, imported = self.role_list(entries, where, context)
         use.dependencies.extend(replace(each, is_dependency=True) for each in dependencies.roles)
         dependencies = replace(dependencies, roles=tuple(use.dependencies))
@@ -256,7 +255,7 @@ class TaskListReader:
             with self._reading(path, location) as entries:
                 handlers = self.handlers(entries, Location(shown(path), 1), context)
         entry_point = files.get("tasks_from", "main")
-        checks = validation_steps(role.path, entry_point, context, self._findings)
+        checks = validation_steps(role, entry_point, context, self._findings)
         own = Contents((Block(checks + tasks.items, role_use=use),), (role,), handlers.handlers)
         return (
             Contents.joining([dependencies, own]),

@@ -84,7 +84,7 @@ def mapping_at(entry: SourceDict, key: Any) -> SourceDict:
 
 def as_list(value: Any, what: str, location: Location) -> SourceList:
     if value is None:
-        return SourceList(location)
+        return SourceList()
     if not isinstance(value, SourceList):
         raise InputError(
             f"{what} must be a list", hint="Start each entry with `- `.", location=location
@@ -160,7 +160,7 @@ class _Builder:
         if isinstance(event, yaml.ScalarEvent):
             value = self._scalar(event, literal)
         elif isinstance(event, yaml.SequenceStartEvent):
-            value = SourceList(self._location(event))
+            value = SourceList()
             while not isinstance(item := next(self._events), yaml.SequenceEndEvent):
                 value.append(self._value(item, depth + 1, literal))
         else:

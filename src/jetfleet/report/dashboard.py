@@ -1,4 +1,4 @@
-"""A full-screen view that is redrawn until the user presses q."""
+"""The display of `jetfleet top` on a terminal, redrawn until the user presses q."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ import os
 import select
 import sys
 import termios
+import time
 import tty
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TextIO
 
 from rich.console import Console, Group
@@ -16,35 +17,37 @@ from rich.live import Live
 from rich.text import Text
 
 from jetfleet.report.screen import Screen
-from jetfleet.report.text import Line, printable
+from jetfleet.report.terminal import styled
+from jetfleet.report.top import ASCII_BARS, BARS, TopView
+
+_REDRAW_SECONDS = 0.5
 
 
 class Dashboard(Screen):
     """Takes over the whole terminal, and restores it for a prompt and on closing."""
 
-    def __init__(self, file: TextIO) -> None:
+    def __init__(self, file: TextIO, view: TopView) -> None:
         super().__init__(file)
         self._console = Console(file=file, highlight=False, markup=False, emoji=False)
         self._taken = contextlib.ExitStack()
         self._live: Live | None = None
         self._keyboard: int | None = None
-        self.has_unicode = self._console.encoding.startswith("utf")
+        self._view = view
+        self._bars = BARS if self._console.encoding.startswith("utf") else ASCII_BARS
+        self._due = 0.0
 
-    def draw(self, lines: Callable[[int, int], list[Line]]) -> None:
-        """Redraw the screen with what `lines(width, height)` returns."""
+    def refresh(self) -> bool:
+        """Redraw the screen if that is due. Return False once the user quits."""
         with self._lock:
-            texts = [
-                Text.assemble(*((printable(s.text), s.style) for s in line), no_wrap=True)
-                for line in lines(*self._console.size)
-            ]
-            (self._live or self._take_terminal()).update(Group(*texts), refresh=True)
-
-    def wants_to_quit(self) -> bool:
-        with self._lock:
+            if time.monotonic() >= self._due:
+                lines = map(styled, self._view.screen(*self._console.size, self._bars))
+                texts = [Text.assemble(line, no_wrap=True) for line in lines]
+                (self._live or self._take_terminal()).update(Group(*texts), refresh=True)
+                self._due = time.monotonic() + _REDRAW_SECONDS
             if self._keyboard is None or not select.select([self._keyboard], [], [], 0)[0]:
-                return False
+                return True
             typed = os.read(self._keyboard, 1024)
-            return not typed or b"q" in typed.lower()
+            return bool(typed) and b"q" not in typed.lower()
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:

@@ -35,9 +35,15 @@ class Screen:
 
     def write(self, lines: Iterable[Line]) -> None:
         text = "".join(plain(line) + "\n" for line in lines)
-        with self._lock, self._reader_may_leave():
-            self._file.write(text)
-            self._file.flush()
+        with self._lock:
+            try:
+                self._file.write(text)
+                self._file.flush()
+            except OSError as error:
+                # Neither `jetfleet apply | head` nor a full disk may stop a run.
+                discard_output(self._file, error)
+                self.broken = error
+                self.on_broken()
 
     def pin(self, lines: Iterable[Line]) -> None:
         """Keep these lines below all others until the next call, if the screen `can_redraw`."""
@@ -81,15 +87,18 @@ class Screen:
             for cause, hosts in causes.items():
                 self.write([[Span(f"  ...         {fold(hosts)} {cause}")]])
 
-    @contextlib.contextmanager
-    def _reader_may_leave(self) -> Iterator[None]:
-        """Swallow write errors: neither `jetfleet apply | head` nor a full disk may stop a run."""
-        try:
-            yield
-        except OSError as error:
-            give_up_on(self._file, error)
-            self.broken = error
-            self.on_broken()
+
+def is_terminal(file: TextIO) -> bool:
+    return file.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def open_screen(file: TextIO) -> Screen:
+    if is_terminal(file):
+        # Imported here, because rich is slow to import and a pipe does not need it.
+        from jetfleet.report.terminal import TerminalScreen
+
+        return TerminalScreen(file)
+    return Screen(file)
 
 
 def failure_delay(failure: HostFinished) -> float:
@@ -97,7 +106,7 @@ def failure_delay(failure: HostFinished) -> float:
     return max(_FOLDING_SECONDS, _SLOW_TASK_SECONDS - failure.seconds)
 
 
-def give_up_on(file: TextIO, error: OSError) -> None:
+def discard_output(file: TextIO, error: OSError) -> None:
     """Discard all further output to `file`, and say why unless the pipe was simply closed."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), file.fileno())
     if not isinstance(error, BrokenPipeError):

@@ -49,7 +49,7 @@ class TerminalScreen(Screen):
 
     def pin(self, lines: Iterable[Line]) -> None:
         with self._lock:
-            pinned = [_text(line) for line in lines][: self._console.height - 2]
+            pinned = [styled(line) for line in lines][: self._console.height - 2]
             for text in pinned:
                 # With room for the ^C that a terminal echoes, which must not start a new row.
                 text.truncate(self._console.width - 3, overflow="ellipsis")
@@ -95,7 +95,7 @@ class TerminalScreen(Screen):
 
     def _wrapped(self, line: Line) -> list[Text]:
         """Return the line wrapped under its indent. A command stays one line, to be copied."""
-        text = _text(line)
+        text = styled(line)
         indent = len(line[0].text) if line and line[0].text.isspace() else 0
         room = self._console.width - indent
         is_prose = text.plain.endswith(".") or (indent > 2 and line[-1].style != HINT_STYLE)
@@ -142,7 +142,7 @@ class TerminalScreen(Screen):
         return Group(heading, grid)
 
 
-def _text(line: Line) -> Text:
+def styled(line: Line) -> Text:
     return Text.assemble(*((printable(span.text), span.style) for span in line))
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 from jetfleet.fleet.top.sample import OVER_CURRENT, Reading, Sample
-from jetfleet.report.text import Line, Span, count, fold, header, hosts_by, printable, table
+from jetfleet.report.text import Line, Span, count, fold, header, hosts_by, plain, printable, table
 
 BARS = "▁▂▃▄▅▆▇█"
 ASCII_BARS = "_.-=+*%#"
@@ -150,6 +150,24 @@ class TopView:
             events = count(int(sample.over_current_events), "over-current event")
             return Span(f"{events} since boot", "yellow")
         return None
+
+
+class ScrollingTables:
+    """Prints a table for each interval. It avoids Screen, which would ignore a closed pipe."""
+
+    def __init__(self, file: TextIO, view: TopView) -> None:
+        self._file = file
+        self._view = view
+        self._due = 0.0
+
+    def refresh(self) -> None:
+        if not self._view.latest:
+            # Wait a moment after the first reading, so that the first table has all nodes.
+            self._due = time.monotonic() + min(1.0, self._view.interval)
+        elif time.monotonic() >= self._due:
+            lines = [time.strftime("%X"), *map(plain, self._view.lines(time.time()))]
+            print(*lines, "", sep="\n", file=self._file, flush=True)
+            self._due = time.monotonic() + self._view.interval
 
 
 def _value(pattern: str, value: float | None, style: str = "") -> Span:

@@ -124,9 +124,7 @@ class SourceDict(dict[Any, Any]):
 
 
 class SourceList(list[Any]):
-    def __init__(self, location: Location) -> None:
-        super().__init__()
-        self.location = location
+    """A list from a file, which is searched for templates."""
 
 
 class SourceInt(int):

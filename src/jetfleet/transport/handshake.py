@@ -85,8 +85,8 @@ class Handshake(MissingHostKeyPolicy):
         )
         connection.host = settings.hostname
         connection.client.set_missing_host_key_policy(self)
-        if settings.proxy:
-            connection.connect_kwargs["sock"] = ProxySocket(settings, settings.proxy.command)
+        if settings.proxy_command:
+            connection.connect_kwargs["sock"] = ProxySocket(settings, settings.proxy_command)
         elif not jump:
             connection.connect_kwargs["sock"] = SshSocket(dial(settings, self._scope))
         try:

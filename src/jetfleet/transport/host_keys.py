@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from jetfleet.errors import Location, UnreachableError
-from jetfleet.node.lib.known_hosts import AUTHORITY, REVOKED
+from jetfleet.node.lib.known_hosts import AUTHORITY, REVOKED, host_field
 from jetfleet.transport import known_hosts
 from jetfleet.transport.base import Offer
 from jetfleet.transport.cancel_scope import CancelScope
@@ -138,7 +138,7 @@ class HostKeys:
 
     def _check_ip(self, settings: Settings, key: PublicKey, ip: str) -> None:
         """Apply CheckHostIP: the lines for the host's IP address must not contradict the key."""
-        name = settings.with_port(ip)
+        name = host_field(ip, settings.port)
         entries = self._entries(settings, name, key) if name != settings.known_as else []
         _refuse_if_revoked(settings, key, entries)
         plain = [entry for entry in entries if not entry.marker]
@@ -154,7 +154,7 @@ class HostKeys:
         """Return False for a new host. Raise if the key has changed, is revoked or is too short."""
         if location := self._revocation(settings, key):
             raise _revoked(settings, key, location)
-        if key.is_rsa_shorter_than(bits := settings.algorithms.minimum_rsa_bits):
+        if key.is_rsa_shorter_than(bits := settings.minimum_rsa_bits):
             raise UnreachableError(
                 f"The RSA host key of {settings.address} is shorter than {bits} bits",
                 hint=f"RequiredRSASize in your ssh config sets this limit. {_REPLACE_KEYS}",

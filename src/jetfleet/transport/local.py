@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import pwd
 import select
 import socket
 import subprocess
@@ -12,16 +11,10 @@ import threading
 
 from jetfleet.errors import ConnectionLostError, JetfleetError
 from jetfleet.transport.base import PortClosedError
+from jetfleet.transport.settings import local_account
 
 _CHUNK = 1 << 20
 _EXIT_SECONDS = 5.0
-
-
-def local_user() -> str:
-    try:
-        return pwd.getpwuid(os.geteuid()).pw_name
-    except KeyError:
-        return str(os.geteuid())
 
 
 class LocalStream:
@@ -83,10 +76,7 @@ class LocalLink:
     def __init__(self, folder: str | None) -> None:
         self._folder = folder
         self._streams: list[LocalStream] = []
-
-    @property
-    def user(self) -> str:
-        return local_user()
+        self.user = local_account()[0]
 
     @property
     def host_key(self) -> str:

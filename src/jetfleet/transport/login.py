@@ -181,10 +181,9 @@ class Login(AuthStrategy):
 
     def _is_allowed(self, label: str, key: _OfferedKey) -> bool:
         """Apply PubkeyAcceptedAlgorithms and RequiredRSASize, and record a key that fails them."""
-        algorithms = self._settings.algorithms
         names = {key.public.type.replace("ssh-rsa", f"rsa-sha2-{bits}") for bits in (256, 512)}
-        is_short = key.public.is_rsa_shorter_than(algorithms.minimum_rsa_bits)
-        if is_short or not any(map(algorithms.signs_with, names)):
+        is_short = key.public.is_rsa_shorter_than(self._settings.minimum_rsa_bits)
+        if is_short or not any(map(self._settings.signs_with, names)):
             return self._record(label, False, "not allowed by your ssh config")
         return True
 

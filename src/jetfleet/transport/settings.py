@@ -8,10 +8,10 @@ import re
 import shlex
 import socket
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 from jetfleet.errors import InputError
+from jetfleet.node.lib.known_hosts import host_field
 
 DEFAULT_PORT = 22
 DEFAULT_CONNECT_TIMEOUT = 10.0
@@ -36,60 +36,73 @@ _METHOD_SWITCHES = {
 }
 
 
-@dataclass(frozen=True)
-class ProxyCommand:
-    template: str
-    command: str
+class Settings:
+    """How to reach, trust and log in to one host. Equal jump hosts share a connection."""
 
+    def __init__(
+        self,
+        options: HostOptions,
+        jump: Settings | None,
+        private_key: str | None,
+        is_jump_host: bool,
+    ) -> None:
+        get, is_on = options.get, options.is_on
+        self.hostname = options.expand("%h")
+        self.port = int(options.expand("%p"))
+        self.user = options.expand("%r")
 
-@dataclass(frozen=True)
-class Algorithms:
-    """The algorithms that the ssh config allows. None means that there is no config."""
+        self.is_jump_host = is_jump_host
+        self.jump = jump
+        self.proxy_template = get("proxycommand")
+        self.proxy_command = self.proxy_template and options.expand(self.proxy_template)
+        self.address_family = _ADDRESS_FAMILIES.get(get("addressfamily") or "", socket.AF_UNSPEC)
+        self.bind_address = get("bindaddress")
+        self.connect_timeout = float(get("connecttimeout") or 0) or DEFAULT_CONNECT_TIMEOUT
+        self.keepalive_interval = int(get("serveraliveinterval") or 0)
 
-    ciphers: tuple[str, ...] | None
-    macs: tuple[str, ...] | None
-    kex: tuple[str, ...] | None
-    host_keys: tuple[str, ...] | None
-    user_keys: tuple[str, ...] | None
-    minimum_rsa_bits: int
+        self.host_key_alias = get("hostkeyalias")
+        self.user_known_hosts = options.paths_on_one_line("userknownhostsfile")
+        self.global_known_hosts = options.paths_on_one_line("globalknownhostsfile")
+        self.hash_known_hosts = is_on("hashknownhosts")
+        self.on_unknown_key = _ON_UNKNOWN_KEY.get(get("stricthostkeychecking") or "", "ask")
+        self.revoked_host_keys = next(iter(options.paths("revokedhostkeys")), None)
+        # Its arguments, with the tokens that depend on the host key still unexpanded.
+        self.known_hosts_command = options.known_hosts_command()
+        self.check_host_ip = is_on("checkhostip")
+
+        # The algorithms that the ssh config allows. None means that there is no config.
+        self.ciphers = options.listed("ciphers")
+        self.macs = options.listed("macs")
+        self.kex = options.listed("kexalgorithms")
+        self.host_key_algorithms = options.listed("hostkeyalgorithms")
+        # The second is its name before OpenSSH 8.5.
+        self._signatures = options.listed("pubkeyacceptedalgorithms", "pubkeyacceptedkeytypes")
+        self.minimum_rsa_bits = int(get("requiredrsasize") or 1024)
+
+        preferred = options.listed("preferredauthentications") or _METHOD_SWITCHES
+        self.methods = {
+            method
+            for method, switch in _METHOD_SWITCHES.items()
+            if method in preferred and get(switch) not in ("no", "false")
+        }
+        self.batch_mode = is_on("batchmode")
+        self.private_key = private_key
+        self.identity_files = options.paths("identityfile")
+        self.certificate_files = options.paths("certificatefile")
+        self.identities_only = is_on("identitiesonly")
+        self.agent_socket = options.agent_socket("identityagent", "SSH_AUTH_SOCK")
+        self.forwarded_agent_socket = (
+            self.agent_socket if is_on("forwardagent") else options.agent_socket("forwardagent")
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Settings) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash((self.hostname, self.port))
 
     def signs_with(self, algorithm: str) -> bool:
-        return self.user_keys is None or algorithm in self.user_keys
-
-
-@dataclass(frozen=True)
-class Settings:
-    hostname: str
-    port: int
-    user: str
-
-    is_jump_host: bool
-    jump: Settings | None
-    proxy: ProxyCommand | None
-    address_family: socket.AddressFamily
-    bind_address: str | None
-    connect_timeout: float
-    keepalive_interval: int
-
-    host_key_alias: str | None
-    user_known_hosts: tuple[str, ...]
-    global_known_hosts: tuple[str, ...]
-    hash_known_hosts: bool
-    on_unknown_key: OnUnknownKey
-    revoked_host_keys: str | None
-    # Its arguments, with the tokens that depend on the host key still unexpanded.
-    known_hosts_command: tuple[str, ...]
-    check_host_ip: bool
-    algorithms: Algorithms
-
-    methods: frozenset[str]
-    batch_mode: bool
-    private_key: str | None
-    identity_files: tuple[str, ...]
-    certificate_files: tuple[str, ...]
-    identities_only: bool
-    agent_socket: str | None
-    forwarded_agent_socket: str | None
+        return self._signatures is None or algorithm in self._signatures
 
     @property
     def address(self) -> str:
@@ -103,11 +116,7 @@ class Settings:
         """The host's name in known_hosts."""
         if self.host_key_alias:
             return self.host_key_alias.lower()
-        return self.with_port(self.hostname.lower())
-
-    def with_port(self, name: str) -> str:
-        """Return a name or an address with this host's port, as known_hosts writes it."""
-        return name if self.port == DEFAULT_PORT else f"[{name}]:{self.port}"
+        return host_field(self.hostname.lower(), self.port)
 
 
 def local_account() -> tuple[str, str]:
@@ -154,50 +163,18 @@ class HostOptions:
     def expand(self, text: str) -> str:
         return re.sub(r"%(.)", lambda token: self._tokens.get(token[1], token[0]), text)
 
-    def settings(
-        self, jump: Settings | None, private_key: str | None, is_jump_host: bool
-    ) -> Settings:
-        proxy = self.get("proxycommand")
-        revoked = self.get("revokedhostkeys")
-        agent = self._agent_socket(self._options.get("identityagent", ["SSH_AUTH_SOCK"])[0])
-        return Settings(
-            hostname=self._tokens["h"],
-            port=int(self._tokens["p"]),
-            user=self._tokens["r"],
-            is_jump_host=is_jump_host,
-            jump=jump,
-            proxy=ProxyCommand(proxy, self.expand(proxy)) if proxy else None,
-            address_family=_ADDRESS_FAMILIES.get(self.get("addressfamily") or "", socket.AF_UNSPEC),
-            bind_address=self.get("bindaddress"),
-            connect_timeout=float(self.get("connecttimeout") or 0) or DEFAULT_CONNECT_TIMEOUT,
-            keepalive_interval=int(self.get("serveraliveinterval") or 0),
-            host_key_alias=self.get("hostkeyalias"),
-            user_known_hosts=self._paths_on_one_line("userknownhostsfile"),
-            global_known_hosts=self._paths_on_one_line("globalknownhostsfile"),
-            hash_known_hosts=self.is_on("hashknownhosts"),
-            on_unknown_key=_ON_UNKNOWN_KEY.get(self.get("stricthostkeychecking") or "", "ask"),
-            revoked_host_keys=self._path(revoked) if revoked else None,
-            known_hosts_command=self._known_hosts_command(),
-            check_host_ip=self.is_on("checkhostip"),
-            algorithms=self._algorithms(),
-            methods=self._methods(),
-            batch_mode=self.is_on("batchmode"),
-            private_key=private_key,
-            identity_files=self._paths("identityfile"),
-            certificate_files=self._paths("certificatefile"),
-            identities_only=self.is_on("identitiesonly"),
-            agent_socket=agent,
-            forwarded_agent_socket=self._forwarded_agent_socket(agent),
-        )
+    def listed(self, *names: str) -> list[str] | None:
+        """Return the comma-separated values of the first of these options that is set."""
+        return next((text.split(",") for name in names if (text := self.get(name))), None)
 
     def _path(self, text: str) -> str:
         path = re.sub(r"\$\{\w+\}", lambda name: os.path.expandvars(name[0]), self.expand(text))
         return self._home + path[1:] if path.startswith("~/") else os.path.expanduser(path)
 
-    def _paths(self, name: str) -> tuple[str, ...]:
+    def paths(self, name: str) -> tuple[str, ...]:
         return tuple(self._path(text) for text in self._options.get(name, ()) if text != "none")
 
-    def _paths_on_one_line(self, name: str) -> tuple[str, ...]:
+    def paths_on_one_line(self, name: str) -> tuple[str, ...]:
         # ssh prints these unquoted, so a space inside a path looks like one between paths.
         paths: list[str] = []
         for word in (self.get(name) or "").split():
@@ -207,7 +184,7 @@ class HostOptions:
                 paths.append(word)
         return tuple(map(self._path, paths))
 
-    def _known_hosts_command(self) -> tuple[str, ...]:
+    def known_hosts_command(self) -> tuple[str, ...]:
         try:
             return tuple(map(self._path, shlex.split(self.get("knownhostscommand") or "")))
         except ValueError as error:
@@ -215,36 +192,8 @@ class HostOptions:
                 f"Cannot read KnownHostsCommand: {error}", hint="Correct it in your ssh config."
             ) from None
 
-    def _algorithms(self) -> Algorithms:
-        def listed(name: str) -> tuple[str, ...] | None:
-            return tuple(self._options[name][0].split(",")) if name in self._options else None
-
-        return Algorithms(
-            ciphers=listed("ciphers"),
-            macs=listed("macs"),
-            kex=listed("kexalgorithms"),
-            host_keys=listed("hostkeyalgorithms"),
-            # The second is its name before OpenSSH 8.5.
-            user_keys=listed("pubkeyacceptedalgorithms") or listed("pubkeyacceptedkeytypes"),
-            minimum_rsa_bits=int(self.get("requiredrsasize") or 1024),
-        )
-
-    def _methods(self) -> frozenset[str]:
-        preferred = self.get("preferredauthentications")
-        return frozenset(
-            method
-            for method, switch in _METHOD_SWITCHES.items()
-            if self.get(switch) not in ("no", "false")
-            and (preferred is None or method in preferred.split(","))
-        )
-
-    def _agent_socket(self, value: str) -> str | None:
+    def agent_socket(self, name: str, default: str = "none") -> str | None:
+        value = self._options.get(name, [default])[0]
         if value == "SSH_AUTH_SOCK" or re.fullmatch(r"\$\w+", value):
             return os.environ.get(value.removeprefix("$")) or None
-        return None if value == "none" else self._path(value)
-
-    def _forwarded_agent_socket(self, login_agent: str | None) -> str | None:
-        value = self.get("forwardagent") or "no"
-        if value in ("no", "false"):
-            return None
-        return login_agent if self.is_on("forwardagent") else self._agent_socket(value)
+        return None if value in ("none", "no", "false") else self._path(value)

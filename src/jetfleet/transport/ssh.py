@@ -108,7 +108,7 @@ class SshConnector:
     def _slots_for(self, settings: Settings) -> threading.Semaphore:
         # Nodes that share a ProxyCommand usually share the sshd that it logs in to.
         server = (settings.jump, settings.hostname, settings.port)
-        key = settings.proxy.template if settings.proxy else server
+        key = settings.proxy_template or server
         with self._lock:
             return self._handshake_slots.setdefault(key, threading.Semaphore(_MAX_HANDSHAKES))
 

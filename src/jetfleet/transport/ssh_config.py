@@ -53,14 +53,14 @@ class SshConfig:
             )
         chain = options.get("proxyjump")
         if chain is None:
-            return options.settings(None, key, is_jump_host)
+            return Settings(options, None, key, is_jump_host)
         if jumps == _MAX_JUMPS:
             raise InputError(
                 f"The jump hosts around {target.host} form a loop",
                 hint="Give the first jump host 'ProxyJump none' in your ssh config.",
             )
         hop = _last_hop(options.expand(chain), flags.get("-F"))
-        return options.settings(self.resolve(hop, jumps + 1), key, is_jump_host)
+        return Settings(options, self.resolve(hop, jumps + 1), key, is_jump_host)
 
     def _read(self, target: Target, key: str | None, is_jump_host: bool) -> Options:
         if self._client is None:

@@ -39,20 +39,19 @@ class SshTransport(HookedTransport):
         super().__init__(sock, default_window_size=WINDOW_BYTES)
         # The handshake's own limit, ConnectTimeout, must expire before these two.
         self.banner_timeout = self.handshake_timeout = 2 * settings.connect_timeout
-        allowed = settings.algorithms
         options = self.get_security_options()
-        options.ciphers = _filter(_CIPHERS, allowed.ciphers)
-        options.digests = _filter(_MACS, allowed.macs)
-        options.kex = _filter(("curve25519-sha256", *options.kex), allowed.kex)
+        options.ciphers = _filter(_CIPHERS, settings.ciphers)
+        options.digests = _filter(_MACS, settings.macs)
+        options.kex = _filter(("curve25519-sha256", *options.kex), settings.kex)
         options.key_types = sorted(
-            _filter(options.key_types, allowed.host_keys),
+            _filter(options.key_types, settings.host_key_algorithms),
             key=lambda name: ("ssh-rsa" if name.startswith("rsa-") else name) not in known_types,
         )
         self.disabled_algorithms = {
             "pubkeys": [
                 name
                 for name in self.preferred_pubkeys
-                if not (allowed.signs_with(name) or allowed.signs_with(name + CERTIFICATE_SUFFIX))
+                if not (settings.signs_with(name) or settings.signs_with(name + CERTIFICATE_SUFFIX))
             ]
         }
 
