@@ -26,7 +26,7 @@ def fill_in(args: argparse.Namespace, parser: argparse.ArgumentParser) -> None:
     if first and os.path.isfile(first) and (folder is None or _FOLDER in first.absolute().parts):
         parser.error(f"the following arguments are required: {required[-1].metavar}")
     found = (
-        sorted(os.path.relpath(each) for each in folder.iterdir() if _counts(each))
+        sorted(os.path.relpath(each) for each in folder.iterdir() if _is_inventory_file(each))
         if folder
         else []
     )
@@ -48,7 +48,7 @@ def _nearest_folder() -> Path | None:
     return None
 
 
-def _counts(path: Path) -> bool:
+def _is_inventory_file(path: Path) -> bool:
     is_hidden = path.name[0] in ".#" or path.name.endswith("~")
     is_inventory = path.suffix in _SUFFIXES and path.name not in ("group_vars", "host_vars")
     return is_inventory and not is_hidden

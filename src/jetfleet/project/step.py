@@ -45,7 +45,7 @@ def read_step(
         raise InputErrors(problem for error in errors for problem in error.problems)
     for fault in errors:
         warn_of_guarded(fault.problem, findings)
-    return _stand_in(entry, context, errors[0].problem)
+    return _failing_step(entry, context, errors[0].problem)
 
 
 def warn_of_guarded(problem: Problem, findings: Findings) -> None:
@@ -98,7 +98,7 @@ def _read(
     return step
 
 
-def _stand_in(entry: SourceDict, context: Context, problem: Problem) -> Step:
+def _failing_step(entry: SourceDict, context: Context, problem: Problem) -> Step:
     """Return a step that fails if reached, with the conditions and loop of the unsupported one."""
     step = Step(
         name=_name_of(entry, "unsupported task"),

@@ -9,8 +9,8 @@ from jetfleet.project.layout import is_bundled
 from jetfleet.project.model import Play, Step, possible_steps
 
 SPECIAL_TAGS = frozenset({"all", "always", "never", "tagged", "untagged"})
-# A project's copy of site.yaml tags these steps with the names of the roles that they serve.
-_SERVING = ("offline_check", "storage", "jetpack_components")
+# A project's copy of site.yaml tags these steps with the names of the roles that need them.
+_SHARED_TASKS = ("offline_check", "storage", "jetpack_components")
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,9 @@ class TagSelection:
         cls, plays: Iterable[Play], only: Collection[str], skip: Collection[str]
     ) -> TagSelection:
         own = [play for play in plays if (only or skip) and not is_bundled(play.folder)]
-        steps = (s for play in own for s in possible_steps(play) if s.spec.name not in _SERVING)
+        steps = (
+            s for play in own for s in possible_steps(play) if s.spec.name not in _SHARED_TASKS
+        )
         return cls(only, skip, frozenset(tag for step in steps for tag in step.context.tags))
 
     def role_tags(self, step: Step) -> set[str]:

@@ -15,7 +15,7 @@ Document = Mapping[str, Any]
 
 _BOARD = {"module": "Module", "jetpack": "JetPack", "l4t": "L4T", "cuda": "CUDA", "cudnn": "cuDNN"}
 # These describe the lab, and choose nothing that is installed.
-_OF_THE_LAB = re.compile(r"jetpack_version|(cluster|hostfile|rendezvous)_\w+")
+_LAB_VARIABLE = re.compile(r"jetpack_version|(cluster|hostfile|rendezvous)_\w+")
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class SelfTest:
     def overridden(self) -> list[str]:
         """The roles' variables that the inventory or `-e` sets for a tested node."""
         names = {name for host in self.facts["hosts"] for name in self.inventory["hosts"][host]}
-        return sorted(name for name in names & bundled_variables() if not _OF_THE_LAB.match(name))
+        return sorted(name for name in names & bundled_variables() if not _LAB_VARIABLE.match(name))
 
     @property
     def verdict(self) -> str:

@@ -81,9 +81,9 @@ class Boot:
         _write(self._node.files)
         if fleet.rootless:
             _keep_user_out_of_system_files()
-            kernel.become(LOGIN_UID)
+            kernel.enter_user_namespace(LOGIN_UID)
         else:
-            _hand_over_home(spec.password)
+            _set_up_login_user(spec.password)
             kernel.drop_machine_wide_capabilities()
         os.environ.update(fleet.sshd.environment)
         _start_sshd(fleet)
@@ -109,7 +109,7 @@ def _write(files: Mapping[str, File | Link]) -> None:
         ssh_folder.chmod(0o700)
 
 
-def _hand_over_home(password: str) -> None:
+def _set_up_login_user(password: str) -> None:
     for path in (Path(LOGIN_HOME), *Path(LOGIN_HOME).rglob("*")):
         if not os.statvfs(path).f_flag & os.ST_RDONLY:
             os.chown(path, LOGIN_UID, LOGIN_UID)

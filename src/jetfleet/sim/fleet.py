@@ -186,7 +186,7 @@ def start(plan: FleetPlan, lock: int) -> Fleet:
         )
         os.close(lock)
         try:
-            answer = _ask(process, plan)
+            answer = _send_plan(process, plan)
             if "pids" in answer:
                 return Fleet(plan, process, answer["pids"])
             if "error" in answer:
@@ -202,11 +202,11 @@ def start(plan: FleetPlan, lock: int) -> Fleet:
             raise
 
 
-def _ask(process: subprocess.Popen[bytes], plan: FleetPlan) -> dict[str, Any]:
-    questions = cast(IO[bytes], process.stdin)
+def _send_plan(process: subprocess.Popen[bytes], plan: FleetPlan) -> dict[str, Any]:
+    plan_pipe = cast(IO[bytes], process.stdin)
     with contextlib.suppress(BrokenPipeError):
-        pickle.dump(plan, questions)
-        questions.flush()
+        pickle.dump(plan, plan_pipe)
+        plan_pipe.flush()
     with cast(IO[bytes], process.stdout) as answers:
         return dict(json.loads(answers.readline() or "{}"))
 

@@ -45,7 +45,7 @@ def unshare(namespaces: int) -> None:
     _call("unshare", namespaces)
 
 
-def become(uid: int) -> None:
+def enter_user_namespace(uid: int) -> None:
     """Enter a new user namespace in which the present user and group have the number `uid`."""
     outer_uid, outer_gid = os.geteuid(), os.getegid()
     unshare(NEW_USERS)

@@ -28,7 +28,7 @@ DETACH = b"d"
 def _enter_namespaces(plan: FleetPlan) -> None:
     try:
         if plan.rootless:
-            kernel.become(0)
+            kernel.enter_user_namespace(0)
         kernel.unshare(kernel.NEW_NETWORK)
     except OSError as error:
         if plan.rootless:
@@ -75,7 +75,7 @@ def _serve(listener: socket.socket) -> None:
                     socket.send_fds(client, [request], [inside.fileno()])
 
 
-def _end_guests() -> None:
+def _kill_leftover_processes() -> None:
     """Kill the processes started in the fleet's network namespace, which would keep it alive."""
     ours = os.readlink("/proc/self/ns/net")
     for process in Path("/proc").glob("[0-9]*"):
@@ -114,7 +114,7 @@ def _supervise(plan: FleetPlan) -> None:
         # A frozen node would not notice the closed pipe. These ids stay ours until we reap them.
         for pid in pids.values():
             os.kill(pid, signal.SIGKILL)
-        _end_guests()
+        _kill_leftover_processes()
         _reap_nodes()
 
 

@@ -18,7 +18,7 @@ from jetfleet.templating import lookups, sandbox
 from jetfleet.templating.absent_facts import absent_fact
 from jetfleet.templating.files import shown
 from jetfleet.templating.limits import LimitError
-from jetfleet.templating.source import NO_ATTRIBUTE, Syntax, Template, UndefinedError
+from jetfleet.templating.source import NO_ATTRIBUTE, SourceInt, Syntax, Template, UndefinedError
 from jetfleet.templating.values import Missing, Variables, plain_copy, with_location
 
 _LITERAL_HINT = "If the braces are not meant as Jinja, put `!unsafe` before the value."
@@ -44,13 +44,9 @@ class Compiled(NamedTuple):
     is_random: bool
 
 
-class _IntLine(int):
+class _FloatLine(float):
     """The value of `"{{ number }}\\n"`: a number that keeps its newline when used as text."""
 
-    source_text: str
-
-
-class _FloatLine(float):
     source_text: str
 
 
@@ -188,7 +184,7 @@ def _with_line_ends(value: Any, template: Template) -> Any:
         present = value[len(value.rstrip(end)) :].count(end)
         return value + end * (wanted - present)
     if isinstance(value, int | float) and not isinstance(value, bool):
-        number = _IntLine(value) if isinstance(value, int) else _FloatLine(value)
+        number = SourceInt(value) if isinstance(value, int) else _FloatLine(value)
         number.source_text = f"{value}{end * wanted}"
         return number
     return value
