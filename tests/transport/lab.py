@@ -20,7 +20,7 @@ from support.process import wait_until
 
 from jetfleet.errors import JetfleetError, Problem, UnreachableError
 from jetfleet.transport.base import Link, Stream, Target
-from jetfleet.transport.ssh import SshConnector
+from jetfleet.transport.connector import Connector
 
 USER = "tester"
 PASSWORD = f"pä ss-{secrets.token_hex(8)}"
@@ -77,7 +77,7 @@ def output(link: Link, command: str = "id -un") -> str:
 
 
 def failure(
-    connector: SshConnector, target: Target, kind: type[JetfleetError] = UnreachableError
+    connector: Connector, target: Target, kind: type[JetfleetError] = UnreachableError
 ) -> Problem:
     with pytest.raises(kind) as caught:
         connector.connect(target)
@@ -222,8 +222,8 @@ class Lab:
         ssh_args = ("-F", str(self.config_file), *ssh_args)
         return Target(name="node", port=port, ssh_args=ssh_args, **fields)
 
-    def connector(self, person: Person | None = None, *, accept_new: bool = False) -> SshConnector:
-        connector = SshConnector(person or Person(), accept_new=accept_new)
+    def connector(self, person: Person | None = None, *, accept_new: bool = False) -> Connector:
+        connector = Connector(person or Person(), accept_new=accept_new)
         return self.cleanup.enter_context(closing(connector))
 
     def whoami(self, target: Target, person: Person | None = None) -> str:

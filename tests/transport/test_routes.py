@@ -137,8 +137,8 @@ def test_no_route(lab: Lab) -> None:
     # In a new network namespace even loopback is down.
     script = (
         "from jetfleet.transport.base import Target\n"
-        "from jetfleet.transport.ssh import SshConnector\n"
-        f"SshConnector(None).connect({lab.target(22)!r})"
+        "from jetfleet.transport.connector import Connector\n"
+        f"Connector(None).connect({lab.target(22)!r})"
     )
     command = ["unshare", "--map-root-user", "--net", sys.executable, "-c", script]
     stderr = subprocess.run(command, capture_output=True, text=True, check=False).stderr

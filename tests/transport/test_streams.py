@@ -161,8 +161,8 @@ def test_a_failed_handshake_prints_nothing_and_lets_the_process_exit(lab: Lab) -
         "import sys\n"
         "from jetfleet.errors import UnreachableError\n"
         "from jetfleet.transport.base import Target\n"
-        "from jetfleet.transport.ssh import SshConnector\n"
-        f"try: SshConnector(None).connect({lab.target(22)!r})\n"
+        "from jetfleet.transport.connector import Connector\n"
+        f"try: Connector(None).connect({lab.target(22)!r})\n"
         "except UnreachableError: sys.exit(4)\n"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=12)

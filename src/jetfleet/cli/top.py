@@ -55,9 +55,12 @@ def _watch(session: Session, args: argparse.Namespace) -> list[Reading]:
     with contextlib.ExitStack() as stack:
         path = args.csv if has_table else None
         recording = stack.enter_context(SampleFile(path)) if args.csv is not None else None
-        for ending in (*screens, prompter):
-            stack.callback(ending.close)
-        stack.callback(fleet.pool.interrupted.set)
+        for ending in (
+            *(each.close for each in screens),
+            prompter.close,
+            fleet.pool.interrupted.set,
+        ):
+            stack.callback(ending)
         try:
             for readings in (
                 [sample_once(runner)] if is_once else keep_sampling(runner, args.interval)

@@ -30,7 +30,7 @@ from jetfleet.remote.connection import LockClaim, Settings
 from jetfleet.remote.pool import ConnectionPool
 from jetfleet.templating.scope import Scope
 from jetfleet.transport.base import Prompter
-from jetfleet.transport.connector import AnyConnector
+from jetfleet.transport.connector import Connector
 
 
 class Run(contextlib.AbstractContextManager["Run"]):
@@ -69,7 +69,7 @@ class Run(contextlib.AbstractContextManager["Run"]):
 
     @cached_property
     def pool(self) -> ConnectionPool:
-        connector = AnyConnector(self.prompter, accept_new=self.options.accept_new)
+        connector = Connector(self.prompter, accept_new=self.options.accept_new)
         return ConnectionPool(connector, self.prompter, _claim() if self._lock else None)
 
     def settings(self, hosts: Sequence[str], play: Play | None = None) -> dict[str, Settings]:

@@ -14,7 +14,8 @@ from jetfleet.remote.messages import Reply, Request
 from jetfleet.remote.relay import Relay
 from jetfleet.remote.sudo import SudoPassword
 from jetfleet.remote.uploads import Recipient
-from jetfleet.transport.base import Connector, Link, Target
+from jetfleet.transport.base import Link, Target
+from jetfleet.transport.connector import Connector
 
 
 @dataclass(frozen=True)

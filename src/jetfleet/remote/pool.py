@@ -8,7 +8,8 @@ from jetfleet.node.agent.wire import HEARTBEAT_SECONDS
 from jetfleet.remote.connection import Connection, LockClaim, Settings
 from jetfleet.remote.relay import Relay
 from jetfleet.remote.sudo import SudoPassword
-from jetfleet.transport.base import Connector, Prompter
+from jetfleet.transport.base import Prompter
+from jetfleet.transport.connector import Connector
 
 
 class ConnectionPool:

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from jetfleet.errors import JetfleetError, Location, UnreachableError
+from jetfleet.errors import JetfleetError, UnreachableError
 
 
 class LoginRefusedError(UnreachableError):
@@ -137,42 +136,3 @@ class UserKey:
 
     path: str | None
     public: str | None
-
-
-class Credentials(Protocol):
-    """The controller's known_hosts, login key and password, for `bootstrap` and `trust`."""
-
-    @property
-    def typed_password(self) -> str | None:
-        """The login password that the user typed in this run, if any."""
-
-    def offer(self, target: Target) -> Offer:
-        """Read the host key without logging in. Raise for a revoked key, not for a changed one."""
-
-    def verify(self, target: Target, key: str) -> None:
-        """Accept or refuse the key as a login would."""
-
-    def trust(self, target: Target, keys: Sequence[str]) -> None:
-        """Record these host keys, in addition to those that are known."""
-
-    def trust_only(self, target: Target, keys: Sequence[str]) -> list[Location]:
-        """Record these keys in place of the others. Return the lines that cannot be changed."""
-
-    def user_key(self, target: Target) -> UserKey:
-        """Return the key that is offered to this node first."""
-
-    def make_user_key(self, path: str) -> str:
-        """Create a key pair, without overwriting a file, and return the public key."""
-
-
-class Connector(Protocol):
-    """Opens links, from many threads, sharing keys, answers and jump hosts among them."""
-
-    def connect(self, target: Target) -> Link:
-        """Log in. Raise UnreachableError, or InputError for ssh options that cannot be read."""
-
-    def describe(self, target: Target) -> KnownHost: ...
-
-    def credentials(self) -> Credentials: ...
-
-    def close(self) -> None: ...

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import os
 import socket
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 from cryptography.hazmat.primitives.asymmetric import ed25519
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
@@ -14,44 +13,45 @@ from jetfleet.errors import JetfleetError, Location
 from jetfleet.node.cluster.key import KEY_FILE
 from jetfleet.node.lib.atomic import create_new
 from jetfleet.transport.base import Offer, Target, UserKey
-from jetfleet.transport.host_keys import HostKeys, suggesting_trust
+from jetfleet.transport.host_keys import suggesting_trust
 from jetfleet.transport.key_file import to_openssh
-from jetfleet.transport.keyring import Keyring
 from jetfleet.transport.public_key import CERTIFICATE_SUFFIX, PublicKey
-from jetfleet.transport.settings import Settings, local_account
-from jetfleet.transport.ssh_config import SshConfig
-from jetfleet.transport.typed_password import TypedPassword
+from jetfleet.transport.settings import local_account
+from jetfleet.transport.ssh import SshConnector
 
 
-@dataclass(frozen=True)
-class SshCredentials:
-    config: SshConfig
-    host_keys: HostKeys
-    keyring: Keyring
-    typed: TypedPassword
-    read_host_key: Callable[[Settings], str]
+class Credentials:
+    def __init__(self, ssh: SshConnector) -> None:
+        self._ssh = ssh
+        self._resolve = ssh.config.resolve
 
     @property
     def typed_password(self) -> str | None:
-        return self.typed.last
+        """The login password that the user typed in this run, if any."""
+        return self._ssh.node_password.last
 
     def offer(self, target: Target) -> Offer:
-        settings = self.config.resolve(target)
-        return self.host_keys.judge(settings, _parsed([self.read_host_key(settings)])[0])
+        """Read the host key without logging in. Raise for a revoked key, not for a changed one."""
+        settings = self._resolve(target)
+        return self._ssh.host_keys.judge(settings, _parsed([self._ssh.read_host_key(settings)])[0])
 
     def verify(self, target: Target, key: str) -> None:
+        """Accept or refuse the key as a login would."""
         with suggesting_trust(target.name):
-            self.host_keys.verify(self.config.resolve(target), _parsed([key])[0])
+            self._ssh.host_keys.verify(self._resolve(target), _parsed([key])[0])
 
     def trust(self, target: Target, keys: Sequence[str]) -> None:
-        self.host_keys.add(self.config.resolve(target), _parsed(keys))
+        """Record these host keys, in addition to those that are known."""
+        self._ssh.host_keys.add(self._resolve(target), _parsed(keys))
 
     def trust_only(self, target: Target, keys: Sequence[str]) -> list[Location]:
-        return self.host_keys.replace(self.config.resolve(target), _parsed(keys))
+        """Record these keys in place of the others. Return the lines that cannot be changed."""
+        return self._ssh.host_keys.replace(self._resolve(target), _parsed(keys))
 
     def user_key(self, target: Target) -> UserKey:
-        settings = self.config.resolve(target)
-        found = self.keyring.identities(settings)
+        """Return the key that is offered to this node first."""
+        settings = self._resolve(target)
+        found = self._ssh.keyring.identities(settings)
         named = settings.private_key
         if named and _is_free(named):
             return UserKey(named, None)
@@ -76,13 +76,14 @@ class SshCredentials:
         return UserKey(next((path for path in free if path.endswith("ed25519")), free[0]), None)
 
     def make_user_key(self, path: str) -> str:
+        """Create a key pair, without overwriting a file, and return the public key."""
         key = ed25519.Ed25519PrivateKey.generate()
         public = key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH)
         os.makedirs(os.path.dirname(path) or ".", mode=0o700, exist_ok=True)
         create_new(path, to_openssh(key), 0o600)
         comment = f"{local_account()[0]}@{socket.gethostname()}"
         create_new(f"{path}.pub", b"%b %b\n" % (public, comment.encode()), 0o644)
-        self.keyring.forget(path)
+        self._ssh.keyring.forget(path)
         return public.decode()
 
 

@@ -12,16 +12,8 @@ from functools import partial
 from paramiko.auth_strategy import AuthStrategy
 
 from jetfleet.errors import UnreachableError
-from jetfleet.transport.base import (
-    Credentials,
-    KnownHost,
-    Link,
-    LoginRefusedError,
-    Prompter,
-    Target,
-)
+from jetfleet.transport.base import LoginRefusedError, Prompter, Target
 from jetfleet.transport.cancel_scope import CancelScope
-from jetfleet.transport.credentials import SshCredentials
 from jetfleet.transport.handshake import DroppedError, Handshake, KeyVerifier
 from jetfleet.transport.host_keys import HostKeys, suggesting_trust
 from jetfleet.transport.keyring import Identities, Keyring
@@ -39,46 +31,33 @@ _RETRY_DELAYS = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
 
 class SshConnector:
     def __init__(
-        self, prompter: Prompter, *, accept_new: bool = False, config: SshConfig | None = None
+        self, prompter: Prompter, config: SshConfig, scope: CancelScope, *, accept_new: bool
     ) -> None:
-        self._scope = CancelScope()
-        self._questions = Questions(prompter, self._scope)
-        self._config = config or SshConfig(self._scope)
-        self._host_keys = HostKeys(self._questions, self._scope, accept_new=accept_new)
-        self._keyring = Keyring(self._scope)
-        self._node_password = TypedPassword()
+        self._scope = scope
+        self._questions = Questions(prompter, scope)
+        self.config = config
+        self.host_keys = HostKeys(self._questions, scope, accept_new=accept_new)
+        self.keyring = Keyring(scope)
+        self.node_password = TypedPassword()
         self._lock = threading.Lock()
         self._handshake_slots: dict[Hashable, threading.Semaphore] = {}
         self._jump_links: dict[Settings, Future[SshLink]] = {}
         self._jump_passwords: dict[Settings, TypedPassword] = {}
 
-    def connect(self, target: Target) -> Link:
+    def connect(self, target: Target) -> SshLink:
         with suggesting_trust(target.name):
-            return self._log_in(self._config.resolve(target), target.password, self._node_password)
-
-    def describe(self, target: Target) -> KnownHost:
-        settings = self._config.resolve(target)
-        keys = tuple(map(str, self._host_keys.recorded(settings)))
-        return KnownHost(settings.hostname, settings.port, settings.user, keys)
-
-    def credentials(self) -> Credentials:
-        return SshCredentials(
-            self._config, self._host_keys, self._keyring, self._node_password, self._read_host_key
-        )
-
-    def close(self) -> None:
-        self._scope.cancel()
+            return self._log_in(self.config.resolve(target), target.password, self.node_password)
 
     def _log_in(self, settings: Settings, password: str | None, typed: TypedPassword) -> SshLink:
         def login() -> Login:
             uses_keys = "publickey" in settings.methods
-            identities = self._keyring.identities(settings) if uses_keys else Identities()
+            identities = self.keyring.identities(settings) if uses_keys else Identities()
             ask = partial(self._questions.secret, settings)
             return Login(settings, identities, password, typed, ask)
 
-        return self._connect(settings, partial(self._host_keys.verify, settings), login)
+        return self._connect(settings, partial(self.host_keys.verify, settings), login)
 
-    def _read_host_key(self, settings: Settings) -> str:
+    def read_host_key(self, settings: Settings) -> str:
         """Return the host's key. It is not verified, so nothing is sent after the key exchange."""
         with closing(self._connect(settings, lambda _key, _ip: None, NoLogin)) as link:
             return link.host_key
@@ -93,7 +72,7 @@ class SshConnector:
             try:
                 with self._slots_for(settings):
                     self._scope.check()
-                    known_keys = self._host_keys.recorded(settings)
+                    known_keys = self.host_keys.recorded(settings)
                     handshake = Handshake(settings, known_keys, verify, self._scope)
                     return handshake.connect(jump, make_login())
             except DroppedError as error:
