@@ -2,6 +2,7 @@
 
 import base64
 import getpass
+import hashlib
 import http.server
 import os
 import shutil
@@ -68,6 +69,14 @@ def test_getent_and_filtered_facts(converge):
     assert set(facts) == {f"ansible_{name}" for name in names}
 
 
+def test_a_list_of_checksums_may_be_saved_as_utf_16(converge, tmp_path):
+    (tmp_path / "data").write_bytes(b"weights")
+    (tmp_path / "sums").write_text(f"{hashlib.sha256(b'weights').hexdigest()}  data\r\n", "utf-16")
+    url, checksum = f"file://{tmp_path}/data", f"sha256:file://{tmp_path}/sums"
+    converge("get_url", url=url, dest=f"{tmp_path}/copy", checksum=checksum)
+    assert (tmp_path / "copy").read_bytes() == b"weights"
+
+
 def test_local_facts_are_json_ini_or_a_programs_output(tmp_path):
     texts = {"a": '{"n": 1}', "b": "[rack]\nRow = 2", "c": "#!/bin/sh\necho [3]", "d": "junk"}
     for name, text in texts.items():
@@ -130,8 +139,21 @@ def test_git_keeps_commits_that_were_made_on_a_detached_head(converge, tmp_path_
     converge("git", repo=str(origin), dest=copy, version="v1", force=True)
     assert git(copy, "rev-parse", "HEAD") == git(origin, "rev-parse", "v1")
 
+    # In a submodule, HEAD is nearly always detached.
+    git(copy, "-c", "protocol.file.allow=always", "submodule", "add", origin, "my part")
+    git(copy, "commit", "-m", "add a submodule")
+    git(copy, "tag", "v2")
+    git(copy, "push", "origin", "v2")
+    git(copy / "my part", "checkout", "--detach")
+    git(copy / "my part", "commit", "--allow-empty", "-m", "my patch")
+    with pytest.raises(pytest.fail.Exception, match=r"my part has unpushed commits\n\w+ my patch"):
+        converge("git", repo=str(origin), dest=copy, version="v2")
+    converge("git", repo=str(origin), dest=copy, version="v2", force=True)
+    assert git(copy / "my part", "rev-parse", "HEAD") == git(origin, "rev-parse", "v1")
 
-def test_keys_are_fetched_with_the_login_in_their_url(converge, tmp_path):
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_keys_are_fetched_with_the_login_in_their_url(converge, tmp_path, encoding):
     key = "ssh-ed25519 " + base64.b64encode(b"\0\0\0\x0bssh-ed25519\0\0\0\x20" + bytes(32)).decode()
 
     class Keys(http.server.BaseHTTPRequestHandler):
@@ -139,7 +161,7 @@ def test_keys_are_fetched_with_the_login_in_their_url(converge, tmp_path):
             is_known = self.headers["Authorization"] == "Basic bGFiOnRva2Vu"
             self.send_response(200 if is_known else 401)
             self.end_headers()
-            self.wfile.write(key.encode())
+            self.wfile.write(key.encode(encoding))
 
     with http.server.HTTPServer(("127.0.0.1", 0), Keys) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()

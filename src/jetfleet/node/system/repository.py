@@ -69,11 +69,20 @@ class Repository:
     def branch(self) -> str:
         return self.git("symbolic-ref", "--short", "--quiet", "HEAD", check=False)
 
-    def head_was_checked_out(self) -> bool:
-        """Return False if HEAD got to its commit by local work, such as a commit or a rebase."""
-        moves = self.git("reflog", "--format=%gs", check=False).splitlines()
+    def unpushed(self, ref: str = "", submodule: str = ".") -> str:
+        """List the commits of `ref` and of a detached HEAD that no remote or tag has."""
+
+        def ask(*words: str) -> str:
+            return self.git("-C", submodule, *words, check=False)
+
+        tips = [ref] if ref else []
+        moves = ask("reflog", "--format=%gs").splitlines()
         last = next((move for move in moves if not move.startswith("reset:")), "checkout:")
-        return last.startswith(("checkout:", "clone:"))
+        # A commit that was only checked out, such as a pull request's, need not be on any ref.
+        if not (ask("symbolic-ref", "--quiet", "HEAD") or last.startswith(("checkout:", "clone:"))):
+            tips.append("HEAD")
+        unshared = ["--ignore-missing", *tips, "--not", "--remotes", "--tags", "--"]
+        return ask("log", "--oneline", "-10", *unshared) if tips else ""
 
     def resolve(self, version: str) -> Revision:
         """Look a version up on the remote. HEAD is the checked-out branch, else the default one."""

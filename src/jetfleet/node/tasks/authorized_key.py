@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any, List, Optional
 
 from jetfleet.node.lib.editing import Presence
+from jetfleet.node.lib.text import decode
 from jetfleet.node.model import Plan, TaskError, task
 from jetfleet.node.runtime import Node
 from jetfleet.node.system import accounts, authorized_keys, public_keys
@@ -56,7 +57,7 @@ def _download(node: Node, url: str) -> List[KeyLine]:
     from jetfleet.node.system.download import fetch_keys
 
     try:
-        return authorized_keys.parse_keys(fetch_keys(node, url).decode("utf-8", "replace"))
+        return authorized_keys.parse_keys(decode(fetch_keys(node, url), "replace"))
     except ValueError as error:
         raise TaskError("{}: {}".format(without_credentials(url), error)) from None
 

@@ -10,6 +10,7 @@ from urllib.parse import unquote, urlsplit
 from jetfleet.node import files
 from jetfleet.node.lib import permissions
 from jetfleet.node.lib.permissions import Attributes
+from jetfleet.node.lib.text import decode
 from jetfleet.node.model import Change, MissingError, Plan, Result, TaskError, task
 from jetfleet.node.runtime import Node
 from jetfleet.node.sync.safeguards import Safeguards
@@ -152,9 +153,7 @@ def _expected(checksum: Checksum, url: str, request: Callable[[str], Download]) 
     with request(checksum.value) as download:
         listed = download.read(_LARGEST_LIST, "Check that it is a list of checksums.")
     name = os.path.basename(unquote(urlsplit(url).path))
-    rows = re.findall(
-        r"^([0-9a-fA-F]+)(?:[ \t]+\*?(.*?))?\r?$", listed.decode("utf-8", "replace"), re.M
-    )
+    rows = re.findall(r"^([0-9a-fA-F]+)(?:[ \t]+\*?(.*?))?\r?$", decode(listed, "replace"), re.M)
     for digits, file in rows:
         if os.path.basename(file) == name or (not file and len(rows) == 1):
             return str(digits).lower()

@@ -1,6 +1,7 @@
 """The `git` task."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 from typing import Iterator, Optional
@@ -102,22 +103,11 @@ def _updating(copy: Repository, revision: Revision, force: bool, moved: bool) ->
     edited = copy.git("status", "--porcelain", "--untracked-files=no", "--ignore-submodules=all")
     switches = not copy.head().startswith(revision.commit)
     switches = switches or revision.branch not in (None, copy.branch())
-    own = [revision.ref] if revision.branch else []
-    # On a detached HEAD, a commit that was only checked out need not be on any ref either.
-    if not copy.branch() and not copy.head_was_checked_out():
-        own.append("HEAD")
-    unpushed = ""
-    if switches and own:
-        unshared = ["--ignore-missing", *own, "--not", "--remotes", "--tags", "--"]
-        unpushed = copy.git("log", "--oneline", "-10", *unshared, check=False)
-    if (edited or unpushed) and not force:
-        raise TaskError(
-            "{} has {}".format(
-                copy.folder, "local modifications" if edited else "unpushed commits"
-            ),
-            evidence=edited or unpushed,
-            hint="Commit and push them, or add `force: true` to give them up.",
-        )
+    if edited and not force:
+        raise _would_lose(copy.folder, "local modifications", edited)
+    unpushed = switches and not force and copy.unpushed(revision.ref if revision.branch else "")
+    if unpushed:
+        raise _would_lose(copy.folder, "unpushed commits", unpushed)
     if edited:
         summary = "discard the local modifications in {}".format(copy.folder)
         yield Change(summary, lambda: copy.git("reset", "--hard"), once=True)
@@ -136,6 +126,16 @@ def _submodules(copy: Repository, force: bool) -> Iterator[Change]:
         copy.git("submodule", "sync", "--recursive")
         copy.git("submodule", "update", "--init", "--recursive", *(["--force"] if force else []))
 
-    lines = copy.git("submodule", "status", "--recursive").splitlines()
-    if any(not line.startswith(" ") for line in lines):
+    status = copy.git("submodule", "status", "--recursive")
+    # A plus marks a submodule that is at another commit than the recorded one.
+    for path in () if force else re.findall(r"^\+\w+ (.*?)(?: \(\S*\))?$", status, re.MULTILINE):
+        unpushed = copy.unpushed(submodule=path)
+        if unpushed:
+            raise _would_lose(copy.folder / path, "unpushed commits", unpushed)
+    if any(not line.startswith(" ") for line in status.splitlines()):
         yield Change("update the submodules of {}".format(copy.folder), apply, once=True)
+
+
+def _would_lose(folder: Path, work: str, evidence: str) -> TaskError:
+    hint = "Commit and push them, or add `force: true` to give them up."
+    return TaskError("{} has {}".format(folder, work), evidence=evidence, hint=hint)
