@@ -16,7 +16,7 @@ from jetfleet.engine.replies import entry
 from jetfleet.engine.run import Run
 from jetfleet.errors import JetfleetError, UnreachableError
 from jetfleet.events import Changed
-from jetfleet.fleet.bootstrap.steps import Once, ask_to_trust, describe_key
+from jetfleet.fleet.bootstrap.steps import Consent, ask_to_trust, describe_key
 from jetfleet.node.bootstrap.access import allow_sudo, install_key, try_sudo
 from jetfleet.transport.base import Offer, Target
 
@@ -26,7 +26,7 @@ _KEYS_ONLY = ("-o", "PreferredAuthentications=publickey")
 class Access:
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._answer: Once[bool | None] = Once()
+        self._answer = Consent()
         self._making_key = threading.Lock()
 
     def check_host_key(self, host: Host) -> None:

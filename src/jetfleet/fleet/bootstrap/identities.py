@@ -14,7 +14,7 @@ from jetfleet.events import Changed
 from jetfleet.fleet.bootstrap import clones
 from jetfleet.fleet.bootstrap.access import replace_host_keys
 from jetfleet.fleet.bootstrap.peers import Rekeyed, update_peer_keys
-from jetfleet.fleet.bootstrap.steps import Once, describe_key
+from jetfleet.fleet.bootstrap.steps import Consent, describe_key
 from jetfleet.fleet.bootstrap.survey import Board, Repairs, repairs_for, risks, shared_with
 from jetfleet.fleet.cluster.absent import known_host
 from jetfleet.fleet.common import checked
@@ -38,7 +38,7 @@ class Identities:
         self._repairs: dict[str, Repairs] = {}
         self._cloned_keys: dict[str, set[str]] = {}
         self._at_risk: set[str] = set()
-        self._agreed: Once[bool | None] = Once()
+        self._agreed = Consent()
 
     def compare(self, host: Host) -> None:
         board = self._boards[host.name] = _read_board(host)

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from jetfleet.engine.host import Host
 from jetfleet.engine.login import is_rootless
@@ -14,8 +14,6 @@ from jetfleet.engine.run import Run
 from jetfleet.engine.runner import HostRunner
 from jetfleet.events import PlayStarted
 from jetfleet.node.cluster.identity import fingerprint
-
-T = TypeVar("T")
 
 
 class Step(NamedTuple):
@@ -47,15 +45,15 @@ def ask_to_trust(host: Host, rows: Sequence[str], question: str) -> bool | None:
     return host.confirm("\n".join([*rows, compare, question]))
 
 
-class Once(Generic[T]):
-    """A value that the first host to want it computes for all, such as the user's answer."""
+class Consent:
+    """The user's answer to a question that only the first host to need it asks."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._values: list[T] = []
+        self._answers: list[bool | None] = []
 
-    def get(self, compute: Callable[[], T]) -> T:
+    def get(self, ask: Callable[[], bool | None]) -> bool | None:
         with self._lock:
-            if not self._values:
-                self._values.append(compute())
-            return self._values[0]
+            if not self._answers:
+                self._answers.append(ask())
+            return self._answers[0]

@@ -11,8 +11,8 @@ from jetfleet.errors import UnreachableError
 from jetfleet.events import Changed
 from jetfleet.fleet.bootstrap.access import replace_host_keys
 from jetfleet.fleet.bootstrap.peers import Rekeyed, update_peer_keys
-from jetfleet.fleet.bootstrap.steps import Once, Step, ask_to_trust, describe_key, run_steps
-from jetfleet.fleet.bootstrap.swaps import refuse_another_nodes_key
+from jetfleet.fleet.bootstrap.steps import Consent, Step, ask_to_trust, describe_key, run_steps
+from jetfleet.fleet.bootstrap.swapped_addresses import refuse_another_nodes_key
 from jetfleet.node.cluster.identity import fingerprint
 from jetfleet.transport.base import LoginRefusedError, Offer
 
@@ -23,7 +23,7 @@ class Trust:
     def __init__(self, run: Run, expected: str | None) -> None:
         self._run = run
         self._expected = expected
-        self._agreed: Once[bool | None] = Once()
+        self._agreed = Consent()
         self._replaced: set[str] = set()
         self.accepted: dict[str, Rekeyed] = {}
 
@@ -42,7 +42,7 @@ class Trust:
         if peers:
             options = replace(run.options, limit=None)
             with Run(run.inventory, options, run.events, run.prompter, run.findings) as others:
-                run_steps(others, "Peers", [Step("Replace the old key", self._tell)], peers)
+                run_steps(others, "Peers", [Step("Replace the old key", self._update_peer)], peers)
 
     def _accept(self, host: Host) -> None:
         target = host.connect().settings.target
@@ -82,7 +82,7 @@ class Trust:
         )
         return offer.key
 
-    def _tell(self, host: Host) -> None:
+    def _update_peer(self, host: Host) -> None:
         try:
             update_peer_keys(
                 host, [each for name, each in self.accepted.items() if name != host.name]

@@ -63,7 +63,7 @@ class Cleaning:
 
     def execute(self) -> None:
         steps = [
-            Step("See who uses the node", self._look),
+            Step("See who uses the node", self._check_users),
             Step("Remove builds and unfinished transfers", self._remove_builds),
             Step("Remove venvs, models and images", self._remove_environments),
         ]
@@ -75,7 +75,7 @@ class Cleaning:
         run_steps(self._run, "Clean", steps, self._run.nodes)
         flush_nodes(self._run)
 
-    def _look(self, host: Host) -> None:
+    def _check_users(self, host: Host) -> None:
         found = self._pythons[host.name] = host.ask(
             venvs.find_pythons,
             _parse_pythons,

@@ -1,4 +1,4 @@
-"""Asks apt-get what it would do, and keeps it from the board's kernel, bootloader and drivers.
+"""Asks apt-get what it would do, and stops it changing the kernel, bootloader and drivers.
 
 Upgrading `nvidia-l4t-*` changes the JetPack release, and can leave a board unable to boot.
 """

@@ -7,7 +7,7 @@ from typing import List
 
 from jetfleet.node.build import install, layout
 from jetfleet.node.build.survey import describe
-from jetfleet.node.clean.sweep import Sweep, folders_in, pruning, tree
+from jetfleet.node.clean.removal import Remover, folders_in, pruning, tree
 from jetfleet.node.model import Change, Plan, Result, task
 from jetfleet.node.relay import spool
 from jetfleet.node.runtime import Node, shell_line
@@ -37,35 +37,35 @@ def find_builds(node: Node, *, root: Path, everything: bool) -> Result:
 @task
 def remove_builds(node: Node, *, folders: List[Path], everything: bool) -> Plan:
     """Remove these builds, and the files of transfers that were cut off."""
-    sweep = Sweep(node)
+    remover = Remover(node)
     for folder in folders:
-        yield from sweep.remove("the build {}".format(folder), [folder])
+        yield from remover.remove("the build {}".format(folder), [folder])
     incoming = Path.home() / spool.FOLDER
     limit = time.time() - _IDLE_SECONDS
     idle = [path for path in incoming.glob("*") if everything or path.lstat().st_mtime < limit]
-    yield from sweep.remove("unfinished transfers in {}".format(incoming), idle)
-    return sweep.result
+    yield from remover.remove("unfinished transfers in {}".format(incoming), idle)
+    return remover.result
 
 
 @task
 def remove_versions(node: Node, *, prefix: Path, everything: bool) -> Plan:
     """Remove the unused versions of an installed build, or all. The user's files there stay."""
-    sweep, store = Sweep(node), install.store_of(prefix)
+    remover, store = Remover(node), install.store_of(prefix)
     live = prefix.resolve() if prefix.is_symlink() else None
     versions = sorted(store.glob("*"))
     unused = [each for each in versions if each.resolve() != live]
-    yield from sweep.remove("old versions in {}".format(store), unused)
+    yield from remover.remove("old versions in {}".format(store), unused)
     if not everything or unused == versions:
         yield pruning(store)
-        return sweep.result
+        return remover.result
     assert live
     own = install.users_files(prefix)
     ours = [path for path in tree(live) if str(path.relative_to(live)) not in own]
     # The receipt goes last, or a run that is cut off would take all for the user's.
     ours.sort(key=lambda path: path.name == install.RECEIPT)
     if own and (live / install.RECEIPT).exists():
-        sweep.kept.append("{}: your own {}".format(prefix, ", ".join(own)))
-    for change in sweep.remove("what jetfleet installed in {}".format(prefix), ours):
+        remover.kept.append("{}: your own {}".format(prefix, ", ".join(own)))
+    for change in remover.remove("what jetfleet installed in {}".format(prefix), ours):
         if not own:
             change.by_hand = shell_line(["rm", "-r", "--", store])
         yield change
@@ -80,4 +80,4 @@ def remove_versions(node: Node, *, prefix: Path, everything: bool) -> Plan:
     yield Change(
         "remove the link {}".format(prefix), unlink, by_hand=shell_line(["rm", prefix]) * (not own)
     )
-    return sweep.result
+    return remover.result

@@ -6,7 +6,7 @@ from typing import Iterator
 
 from jetfleet.node import files
 from jetfleet.node.agent import running_jobs
-from jetfleet.node.clean.sweep import Sweep, pruning
+from jetfleet.node.clean.removal import Remover, pruning
 from jetfleet.node.cluster import membership
 from jetfleet.node.cluster.key import KEY_FILE
 from jetfleet.node.lib import environment, pythons
@@ -34,42 +34,42 @@ def refuse_if_in_use(node: Node, *, force: bool, check: bool) -> None:
 
 @task
 def clean_home(node: Node, *, hostfile: Path) -> Plan:
-    sweep, home = Sweep(node), Path.home()
-    yield from _leave_cluster(node, sweep, home / hostfile)
-    yield from _forget_environment(node, sweep, home)
+    remover, home = Remover(node), Path.home()
+    yield from _leave_cluster(node, remover, home / hostfile)
+    yield from _forget_environment(node, remover, home)
     libraries = home / ".local/share/jetfleet/lib"
-    yield from sweep.remove("the libraries in {}".format(libraries), [libraries])
+    yield from remover.remove("the libraries in {}".format(libraries), [libraries])
     yield pruning(*(home / name for name in (*_FOLDERS, *_PARENTS)))
-    sweep.kept += [
+    remover.kept += [
         "~/{}: {}".format(name, why) for name, why in _WORK if any(home.glob(name + "/*"))
     ]
-    return sweep.result
+    return remover.result
 
 
-def _leave_cluster(node: Node, sweep: Sweep, hostfile: Path) -> Iterator[Change]:
+def _leave_cluster(node: Node, remover: Remover, hostfile: Path) -> Iterator[Change]:
     path = Path.home() / ".ssh/authorized_keys"
     before = files.read(path) or ""
     # This first moves the user's own keys out of the block.
     tidied = membership.with_cluster_keys(before, "#", str(path))
     after = files.with_block(tidied, "", path=str(path))
-    yield from sweep.rewrite(path, before, after if "# BEGIN jetfleet" in before else before)
+    yield from remover.rewrite(path, before, after if "# BEGIN jetfleet" in before else before)
     for name in (membership.KNOWN_HOSTS_FILE, "~/.ssh/config"):
-        yield from sweep.without_block(Path(node.expand(name)))
+        yield from remover.without_block(Path(node.expand(name)))
     key, record = node.expand(KEY_FILE), Path(node.expand(membership.RECORD_FILE))
     # Only the record shows that the hostfile is ours.
     for each in map(str, (key, key + ".pub", *[hostfile, record] * record.exists())):
         yield from files.absent(node, each)
 
 
-def _forget_environment(node: Node, sweep: Sweep, home: Path) -> Iterator[Change]:
+def _forget_environment(node: Node, remover: Remover, home: Path) -> Iterator[Change]:
     moved = Path(node.environment.get("ZDOTDIR") or home, ".zshenv")
     for each in sorted({moved, *(home / name for name in _SHELL_FILES)}):
-        yield from sweep.without_block(each)
+        yield from remover.without_block(each)
     path = home / environment.ENVIRONMENT_FILE
     before = after = files.read(path) or ""
     for name in re.findall(r"^# BEGIN (jetfleet \S+)$", before, re.MULTILINE):
         after = files.with_block(after, "", name=name, path=str(path))
-    yield from sweep.rewrite(path, before, after)
+    yield from remover.rewrite(path, before, after)
     if after.strip():
-        sweep.kept.append("{}: your own lines, which shells no longer read".format(path))
+        remover.kept.append("{}: your own lines, which shells no longer read".format(path))
     yield from files.absent(node, home / pythons.FILE)

@@ -2,7 +2,7 @@
 
 from typing import Dict, Iterator, List
 
-from jetfleet.node.clean.sweep import Sweep, folders_in, pruning, tree
+from jetfleet.node.clean.removal import Remover, folders_in, pruning, tree
 from jetfleet.node.model import Change, Plan, task
 from jetfleet.node.models.cache import RECEIPT, ModelFolder, find_cache
 from jetfleet.node.runtime import Node
@@ -16,7 +16,7 @@ def remove_models(
 
     `wanted` has each model's revisions for the Python `key`. The `old` Pythons want none.
     """
-    sweep, cache = Sweep(node), find_cache(node, job_env)
+    remover, cache = Remover(node), find_cache(node, job_env)
     for receipt in sorted(cache.glob("models--*/" + RECEIPT)):
         folder = ModelFolder(receipt.parent)
         revisions = wanted.get(folder.name, ())
@@ -26,11 +26,11 @@ def remove_models(
             continue
         uses = {**folder.uses, key: own}
         folder.uses = {each: refs for each, refs in uses.items() if refs and each not in old}
-        yield from _unused(sweep, folder)
-    return sweep.result
+        yield from _unused(remover, folder)
+    return remover.result
 
 
-def _unused(sweep: Sweep, folder: ModelFolder) -> Iterator[Change]:
+def _unused(remover: Remover, folder: ModelFolder) -> Iterator[Change]:
     commits = {commit for refs in folder.uses.values() for commit in refs.values()}
     parts = [name.split("/") for name in folder.created if ".." not in name.split("/")]
     links = {folder.path.joinpath(*p) for p in parts if p[0] == "snapshots" and p[1] not in commits}
@@ -46,7 +46,7 @@ def _unused(sweep: Sweep, folder: ModelFolder) -> Iterator[Change]:
     ]
     what = ("old files of the model " if commits else "the model ") + folder.name
     cut_off = folder.path.glob("blobs/.*.jetfleet~")
-    yield from sweep.remove(what, [*refs, *sorted(links), *blobs, *cut_off])
+    yield from remover.remove(what, [*refs, *sorted(links), *blobs, *cut_off])
 
     def record() -> None:
         folder.snapshots = {c: each for c, each in folder.snapshots.items() if c in commits}

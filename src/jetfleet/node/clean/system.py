@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Iterator, List
 
 from jetfleet.node import files
-from jetfleet.node.clean.sweep import Sweep, folders_in, pruning, tree
+from jetfleet.node.clean.removal import Remover, folders_in, pruning, tree
 from jetfleet.node.cluster.etc_hosts import etc_hosts
 from jetfleet.node.model import Change, Plan, task
 from jetfleet.node.power.clocks import unpin_clocks
@@ -26,28 +26,28 @@ _STATE = Path("/var/lib/jetfleet")
 
 @task
 def clean_system(node: Node, *, swap_paths: List[SwapPath]) -> Plan:
-    sweep = Sweep(node)
+    remover = Remover(node)
     yield from etc_hosts(node, names={}, addresses={})
     yield from unpin_clocks(node)
     yield from chrony.forget_time(node)
-    yield from sweep.remove("the libraries in " + SYSTEM_ROOT, [Path(SYSTEM_ROOT)])
+    yield from remover.remove("the libraries in " + SYSTEM_ROOT, [Path(SYSTEM_ROOT)])
     if os.path.exists(LOADER_FILE):
         yield from files.absent(node, LOADER_FILE)
         yield running(node, "refresh the loader's cache", ["ldconfig"])
     for path in swap_paths:
-        yield from _swap(node, sweep, path)
+        yield from _swap(node, remover, path)
     yield from files.absent(node, _STATE / "swap.json")
     yield pruning(Path(SYSTEM_ROOT).parent, _STATE)
-    return sweep.result
+    return remover.result
 
 
-def _swap(node: Node, sweep: Sweep, path: SwapPath) -> Iterator[Change]:
+def _swap(node: Node, remover: Remover, path: SwapPath) -> Iterator[Change]:
     real = os.path.realpath(path.text)
     if fstab.has_our_entry(fstab.read(), real):
-        sweep.freed += os.stat(real).st_blocks * 512 if os.path.exists(real) else 0
+        remover.freed += os.stat(real).st_blocks * 512 if os.path.exists(real) else 0
         yield from swap_file(node, size=SwapSize(0), path=path)
     elif os.path.exists(real):
-        sweep.kept.append("{}: jetfleet did not write its line in {}".format(path, fstab.PATH))
+        remover.kept.append("{}: jetfleet did not write its line in {}".format(path, fstab.PATH))
 
 
 @task
@@ -56,13 +56,13 @@ def release_ssd(node: Node, *, disk: str) -> Plan:
 
     A folder with files stays mounted, since they may not fit on the card.
     """
-    sweep, disk = Sweep(node), os.path.realpath(disk)
+    remover, disk = Remover(node), os.path.realpath(disk)
     listed = mounts.entries(fstab.read())
     bound = [each for each in listed if each.source == store_of(disk) + each.path]
     if bound and not mounts.mounted_at(disk):
         return {"kept": ["the folders on the SSD, which is not mounted at " + disk]}
     staying = [each.path for each in bound if _is_in_use(each.path)]
-    sweep.kept += ["{} on the SSD: it has files".format(path) for path in staying]
+    remover.kept += ["{} on the SSD: it has files".format(path) for path in staying]
     for entry in reversed(bound):
         if entry.path not in staying:
             yield from _unmounted(node, entry.path)
@@ -71,13 +71,13 @@ def release_ssd(node: Node, *, disk: str) -> Plan:
     own = mounts.fstab_entry(disk)
     if own and own.options == device.OPTIONS and not staying:
         if any(tree(Path(disk))):
-            sweep.kept.append("the SSD at {}: it has files".format(disk))
+            remover.kept.append("the SSD at {}: it has files".format(disk))
         else:
             yield pruning(*folders_in(Path(store_of(disk)).parent))
             yield from _unmounted(node, disk)
     if services.systemd_runs() and os.geteuid() == 0:
-        yield Systemd(node).rereading()
-    return sweep.result
+        yield Systemd(node).daemon_reload()
+    return remover.result
 
 
 def _is_in_use(folder: str) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Iterator, List, Set
 
 from jetfleet.node import files
-from jetfleet.node.clean.sweep import Sweep, pruning, tree
+from jetfleet.node.clean.removal import Remover, pruning, tree
 from jetfleet.node.containers.container import PTH_FILE
 from jetfleet.node.lib.pythons import Pythons
 from jetfleet.node.model import Change, Plan, Result, task
@@ -65,36 +65,36 @@ def find_pythons(node: Node, *, python: PythonSpec, inventory: str, everything: 
 @task
 def remove_candidates(node: Node, *, folder: Path) -> Plan:
     """Finish or remove what an interrupted change left in a venv, such as its wheels."""
-    sweep, venv = Sweep(node), folder
+    remover, venv = Remover(node), folder
     what = "what an interrupted apply left in {}".format(venv)
-    for change in sweep.remove(what, {each.folder.parent for each in candidate.leftovers(venv)}):
+    for change in remover.remove(what, {each.folder.parent for each in candidate.leftovers(venv)}):
         yield Change(change.summary, lambda: candidate.remove_all(venv), once=True)
-    return sweep.result
+    return remover.result
 
 
 @task
 def remove_venv(node: Node, *, venv: Path) -> Plan:
     """Remove a venv that has nothing of the user's."""
-    sweep = Sweep(node)
+    remover = Remover(node)
     # The receipt goes last, so that the next run still knows the folder if this one is cut off.
     last = (receipt.FILE, "pyvenv.cfg")
     paths = sorted(venv.glob("*"), key=lambda path: path.name in last)
     if not any(_users_files(venv)):
-        yield from sweep.remove("the venv {}".format(venv), paths)
+        yield from remover.remove("the venv {}".format(venv), paths)
     yield pruning(venv, *[venv.parent] * (venv.parent.name == ".venvs"))
-    return sweep.result
+    return remover.result
 
 
 @task
 def release_venv(node: Node, *, venv: Path) -> Plan:
     """Take jetfleet's libraries and settings out of a venv that stays."""
-    sweep = Sweep(node)
+    remover = Remover(node)
     paths = [*venv.glob(_PRELOAD), venv / _LIBRARIES]
-    yield from sweep.remove("the libraries in {}".format(venv), paths)
+    yield from remover.remove("the libraries in {}".format(venv), paths)
     before = files.read(venv / "pip.conf") or ""
-    yield from sweep.rewrite(venv / "pip.conf", before, venvs.unguarded(venv, before))
-    yield from sweep.without_block(venv / venvs.CONSTRAINTS)
-    return sweep.result
+    yield from remover.rewrite(venv / "pip.conf", before, venvs.unguarded(venv, before))
+    yield from remover.without_block(venv / venvs.CONSTRAINTS)
+    return remover.result
 
 
 @task

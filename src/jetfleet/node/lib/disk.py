@@ -1,7 +1,7 @@
 """Waits until what was written is on the disk, since boards are switched off at the wall.
 
 A power cut can keep a new file's name and lose its content. So flush the content before the rename
-or the receipt that vouches for it, and flush the folder after the rename.
+or the record that says it is complete, and flush the folder after the rename.
 """
 
 import errno

@@ -15,12 +15,14 @@ _SYSTEM_FOLDERS = (
     *("/usr/share", "/var/lib"),
 )
 # Debian's range for people. A service's home, such as /var/www, is an ordinary data folder.
-_PEOPLE = range(1000, 60000)
+_HUMAN_UIDS = range(1000, 60000)
 
 
 def refuse_removal(path: Word, *, except_home_of: Optional[str] = None) -> None:
     """Raise TaskError if `path` is a system folder, a home folder, or a folder above one."""
-    reason = "is a system folder" if is_system_folder(path) else _home_role(path, except_home_of)
+    reason = (
+        "is a system folder" if is_system_folder(path) else _relation_to_home(path, except_home_of)
+    )
     if reason:
         raise TaskError(
             "refusing to remove {}, which {}".format(path, reason),
@@ -33,7 +35,7 @@ def is_system_folder(path: Word) -> bool:
     return any(_leads_to(status, folder) for folder in _SYSTEM_FOLDERS)
 
 
-def _home_role(path: Word, exception: Optional[str]) -> Optional[str]:
+def _relation_to_home(path: Word, exception: Optional[str]) -> Optional[str]:
     status = os.lstat(path)
     for user, home in _homes(status.st_uid):
         if user != exception and _leads_to(status, home):
@@ -50,7 +52,7 @@ def _homes(owner: int) -> Iterator[Tuple[str, str]]:
         with contextlib.suppress(KeyError):
             accounts.append(pwd.getpwuid(uid))
     for account in accounts:
-        is_person = account.pw_uid in _PEOPLE or account.pw_uid > 65535
+        is_person = account.pw_uid in _HUMAN_UIDS or account.pw_uid > 65535
         if is_person or account.pw_uid in logins:
             yield account.pw_name, account.pw_dir
     yield "the user who runs the task", os.path.expanduser("~")

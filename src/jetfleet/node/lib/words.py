@@ -1,4 +1,4 @@
-"""The words after `--`, which `run` and `exec` read alike."""
+"""Splits the command that `run` and `exec` are given into its variables and its arguments."""
 
 import re
 from typing import List, Sequence, Tuple

@@ -76,7 +76,7 @@ def set_up_storage(
         yield from files.directory(node, os.path.dirname(name))
         yield from system_file(node, name, text)
     if services.systemd_runs():
-        yield Systemd(node).rereading()
+        yield Systemd(node).daemon_reload()
 
 
 def _folders(disk: str, user: str, further: List[str]) -> List[Folder]:

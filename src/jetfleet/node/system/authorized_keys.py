@@ -21,7 +21,7 @@ def parse_keys(text: str) -> List[KeyLine]:
         key = public_keys.parse(line)
         if key and public_keys.is_whole(key):
             keys.append(key)
-        elif public_keys.meaningful(line):
+        elif public_keys.has_content(line):
             raise ValueError(
                 "line {} is not a whole public key, such as `ssh-ed25519 AAAA...`".format(number)
             )
@@ -44,7 +44,7 @@ def with_keys(document: str, keys: Sequence[KeyLine], *, exclusive: bool = False
     for line, old in zip(lines, held):
         if old is None or old.data not in wanted:
             # What cannot be read may be a newer kind of key, and so is not exempt.
-            if not (exclusive and public_keys.meaningful(line)):
+            if not (exclusive and public_keys.has_content(line)):
                 kept.append(line)
             continue
         new = wanted[old.data]

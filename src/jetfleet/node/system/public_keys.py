@@ -42,5 +42,5 @@ def is_whole(key: KeyLine) -> bool:
     return end == len(blob) and fields > 1
 
 
-def meaningful(line: str) -> bool:
+def has_content(line: str) -> bool:
     return bool(line.strip()) and not line.lstrip().startswith("#")

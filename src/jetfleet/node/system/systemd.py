@@ -50,7 +50,7 @@ class Systemd:
             raise services.unknown(unit, "`systemctl list-unit-files` shows the node's units.")
         return status
 
-    def rereading(self, verb: str = "daemon-reload") -> Change:
+    def daemon_reload(self, verb: str = "daemon-reload") -> Change:
         """Return a daemon-reload, which as in Ansible is not reported as a change."""
         change = self._change("make systemd read its units again", [verb], once=True)
         change.quiet = True
@@ -75,7 +75,7 @@ class Systemd:
             if not wanted:
                 self._node.warn("{} is {} and cannot be disabled, only masked".format(unit, state))
         elif state == "indirect":
-            yield _reported_if_it_says_so(change)
+            yield _reported_if_links_change(change)
         elif (state == "enabled") != wanted:
             yield change
 
@@ -93,7 +93,7 @@ class Systemd:
         """Yield the changes that write a unit's file, enable it, and bring it to `state`."""
         for change in system_file(self._node, _FOLDER + unit, text):
             yield change
-            yield self.rereading()
+            yield self.daemon_reload()
         if os.path.exists(_FOLDER + unit):
             yield from self.enabled(unit, True)
             yield from self.in_state(unit, state)
@@ -107,7 +107,7 @@ class Systemd:
             yield from self.enabled(unit, False)
             yield from self.in_state(unit, State.STOPPED)
             yield from files.absent(self._node, _FOLDER + unit)
-            yield self.rereading()
+            yield self.daemon_reload()
 
     def services(self) -> Result:
         """Return every service, as `service_facts` describes it."""
@@ -156,7 +156,7 @@ class Systemd:
         )
 
 
-def _reported_if_it_says_so(change: Change) -> Change:
+def _reported_if_links_change(change: Change) -> Change:
     """Report a change only if systemctl names a link, since `indirect` units keep that state."""
     run = change.apply
 

@@ -72,7 +72,7 @@ def member_of(node: Node, name: str, groups: Sequence[str], *, append: bool) -> 
             yield accounts.leaving(node, name, group)
 
 
-def has_home(node: Node, account: pwd.struct_passwd) -> Iterator[Change]:
+def create_home_folder(node: Node, account: pwd.struct_passwd) -> Iterator[Change]:
     """Yield the change that makes a missing home folder from /etc/skel, as useradd would."""
     if os.path.lexists(account.pw_dir):
         return

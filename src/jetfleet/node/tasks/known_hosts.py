@@ -22,7 +22,7 @@ class HostKeys(TextValue):
 
     def __init__(self, value: Any) -> None:
         super().__init__(value)
-        lines = list(filter(public_keys.meaningful, self.text.splitlines()))
+        lines = list(filter(public_keys.has_content, self.text.splitlines()))
         self.entries = [entry for entry in map(parse, lines) if entry and _is_whole(entry)]
         if len(self.entries) != len(lines):
             raise ValueError("each line needs a host and its key, as in `HOST ssh-ed25519 AAAA...`")
@@ -72,7 +72,7 @@ def _with(document: str, host: str, given: List[Entry], hash_host: bool) -> str:
             and (old.names(host) or old.hosts == new.hosts)
             and (old.marker, old.key_type) == (new.marker, new.key_type)
         ]
-        same = [new for new in of_its_type if old and _says_the_same(old, new)]
+        same = [new for new in of_its_type if old and _is_equivalent(old, new)]
         held.update(same)
         # A revoked key stays revoked when another one is.
         if same or not of_its_type or (old and old.marker == REVOKED):
@@ -86,7 +86,7 @@ def _with(document: str, host: str, given: List[Entry], hash_host: bool) -> str:
     return document
 
 
-def _says_the_same(old: Entry, new: Entry) -> bool:
+def _is_equivalent(old: Entry, new: Entry) -> bool:
     hosts = (old.hosts, new.hosts)
     is_hashed = any(each.startswith("|") for each in hosts)
     has_all_names = is_hashed or set(hosts[0].split(",")) >= set(hosts[1].split(","))

@@ -69,13 +69,13 @@ def modprobe(
         return len(words) > 2 and words[0] == "options" and name.is_called(words[1])
 
     if persistent is Persistent.ABSENT:
-        yield from _only(node, _LOAD_AT_BOOT, name, loads_it, None)
-        yield from _only(node, _OPTIONS, name, sets_options, None)
+        yield from _keep_only(node, _LOAD_AT_BOOT, name, loads_it, None)
+        yield from _keep_only(node, _OPTIONS, name, sets_options, None)
     elif persistent is Persistent.PRESENT:
-        yield from _only(node, _LOAD_AT_BOOT, name, loads_it, name.text)
+        yield from _keep_only(node, _LOAD_AT_BOOT, name, loads_it, name.text)
         if params and params.words:
             line = "options {} {}".format(name, params)
-            yield from _only(node, _OPTIONS, name, sets_options, line)
+            yield from _keep_only(node, _OPTIONS, name, sets_options, line)
     return {"name": name, "state": state, "params": params or ""}
 
 
@@ -98,7 +98,7 @@ def _is_built_in(name: Module) -> bool:
     return any(map(name.is_called, re.findall(r"([^/\n]+)\.ko$", listing, re.MULTILINE)))
 
 
-def _only(
+def _keep_only(
     node: Node, folder: str, name: Module, about: Callable[[List[str]], bool], wanted: Optional[str]
 ) -> Iterator[Change]:
     """Comment out the folder's lines that are `about` the module, except `wanted`."""

@@ -37,9 +37,9 @@ def systemd(
         raise TaskError("`scope: global` is for `enabled` and `masked`; it has no `state`")
     manager = Systemd(node, scope, force=force, wait=not no_block)
     if daemon_reload:
-        yield manager.rereading("daemon-reload")
+        yield manager.daemon_reload()
     if daemon_reexec:
-        yield manager.rereading("daemon-reexec")
+        yield manager.daemon_reload("daemon-reexec")
     if name is None:
         return {"name": None, "status": {}}
     unit = str(name)

@@ -94,7 +94,7 @@ def user(
     if account is None:
         return result
     if create_home:
-        yield from users.has_home(node, account)
+        yield from users.create_home_folder(node, account)
     if generate_ssh_key:
         path = os.path.join(account.pw_dir, ssh_key_file or ".ssh/id_" + ssh_key_type.value)
         key = _key(node, account, path, ssh_key_type, ssh_key_bits, ssh_key_comment, force)

@@ -12,7 +12,7 @@ from jetfleet.node.system.changes import apply_all
 from jetfleet.node.values import format_size
 
 
-class Sweep:
+class Remover:
     """Removes files, and keeps count.
 
     Its `result` has the bytes `freed`, and a line for each thing that is `kept`.
