@@ -14,8 +14,9 @@ from jetfleet.fleet.artifacts.fetcher import Fetcher
 from jetfleet.fleet.artifacts.source import Source
 from jetfleet.fleet.python.board import BoardPackage, board_builds
 from jetfleet.fleet.python.lockfile import Lock, read_lock
-from jetfleet.fleet.python.packages import Packages, Pin
+from jetfleet.fleet.python.packages import Pin
 from jetfleet.fleet.python.requirements_file import read_requirements
+from jetfleet.fleet.python.selection import Packages
 from jetfleet.fleet.python.target import Target
 
 TORCH = "torch-2.5.0a0+nv24.8-py3-none-any.whl"
@@ -113,7 +114,8 @@ class Bench:
         board, path = board_builds(modules, BoardPackage), self.folder / "pylock.lab.toml"
         return Packages(
             *(fetcher, node, wanted, {"pip": {"version": "25", "requires": []}} | self.receipts),
-            *(path, read_lock(path)),
+            lock_path=path,
+            lock=read_lock(path),
             own=["torch"],
             pins={"torch": Pin(Source(str(torch), TORCH))},
             board=board,

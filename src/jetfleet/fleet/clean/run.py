@@ -20,15 +20,13 @@ from jetfleet.fleet.jetson.settings import SwapSettings
 from jetfleet.fleet.jetson.storage import StorageLocation
 from jetfleet.fleet.models.settings import ModelList
 from jetfleet.fleet.openmpi.settings import MpiLocation
-from jetfleet.fleet.python.location import PythonSettings, python_spec
+from jetfleet.fleet.python.location import PythonSettings
 from jetfleet.fleet.python.login import inventory_of
-from jetfleet.fleet.python.packages import WheelsToInstall
-from jetfleet.fleet.python.target import Target
-from jetfleet.fleet.python.venv import Contents, Venv
+from jetfleet.fleet.python.selection import WheelsToInstall
+from jetfleet.fleet.python.venv import Venv
 from jetfleet.node.build.swap import remove_swap
 from jetfleet.node.clean import builds, home, images, models, system, venvs
 from jetfleet.node.model import NEEDS_ROOT, Result
-from jetfleet.node.python.installed import survey
 from jetfleet.node.swap.settings import SwapPath
 from jetfleet.project.settings import setting
 
@@ -202,12 +200,5 @@ class Cleaning:
 
 def _uninstall(host: Host, path: Path) -> None:
     """Uninstall the packages that jetfleet installed, except pip and what the user's own need."""
-    target, contents = host.ask(
-        survey,
-        lambda reply: (Target.parse(reply), Contents.parse(reply)),
-        venv=path,
-        with_packages=True,
-    )
-    site = path / f"lib/python{target.python.major}.{target.python.minor}/site-packages"
-    venv = Venv(host, path, site, python_spec(path / "bin/python"), target.markers, contents)
+    venv = Venv.read(host, path)
     venv.change(WheelsToInstall({}, {}, None, frozenset(["pip"])), lambda candidate: None)

@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from jetfleet.engine.host import Host
+from jetfleet.engine.replies import having
 from jetfleet.engine.team import Meeting, Team
 from jetfleet.errors import JetfleetError
 from jetfleet.fleet.artifacts.cache import Artifact
@@ -19,11 +20,12 @@ from jetfleet.fleet.build.request import BuildRequest, Platform, platform_of
 from jetfleet.fleet.build.settings import BuildSettings
 from jetfleet.fleet.python.build_failures import explain_build
 from jetfleet.fleet.python.origin import Kind, Resolved
-from jetfleet.fleet.python.packages import Packages
 from jetfleet.fleet.python.project import SourceProject
 from jetfleet.fleet.python.requirements import Line
+from jetfleet.fleet.python.selection import Packages
 from jetfleet.fleet.python.wheel import Wheel, version_in_name
 from jetfleet.node.build.layout import SEARCH_PATH
+from jetfleet.node.python.installed import survey
 
 # Relative to a build's tree: the Python of a venv that has the build's tools, and no more.
 BUILD_PYTHON = "venv/bin/python"
@@ -63,7 +65,7 @@ class Extras:
 
 @dataclass(frozen=True)
 class Compiler:
-    """Compiles one node's `packages`. `python` and `header` are the node's own paths.
+    """Compiles one node's `packages`, with the Python that its `venv` has or will have.
 
     `requires` are further Python packages for every build. `libraries` are folders that torch
     loads from.
@@ -72,11 +74,11 @@ class Compiler:
     host: Host
     settings: BuildSettings
     packages: Packages
-    python: Path
-    header: Path
+    venv: Path
     requires: Sequence[Line] = ()
     libraries: Sequence[str] = ()
     extras: Callable[[Resolved], Extras] = lambda _: Extras()
+    _projects: dict[str, SourceProject] = field(default_factory=dict, init=False)
 
     def compile(self, package: Resolved, team: Team | None = None) -> tuple[Wheel, str]:
         """Return the wheel, and the hash of the torch that it was built against, or "".
@@ -114,6 +116,13 @@ class Compiler:
         return platform_of(self.host, self.settings)
 
     @cached_property
+    def _python(self) -> Mapping[str, str]:
+        parse = having(executable=str, include=str)
+        return self.host.as_login.ask(
+            survey, lambda reply: parse(reply["python"]), venv=self.venv, with_packages=False
+        )
+
+    @cached_property
     def _torch(self) -> Wheel:
         if "torch" not in self.packages.pins:
             raise JetfleetError(
@@ -121,10 +130,6 @@ class Compiler:
                 hint="Install it in the image, or put a wheel of it in `wheelhouse`.",
             )
         return self.packages.wheel(self.packages.pinned("torch"))
-
-    @cached_property
-    def _projects(self) -> dict[str, SourceProject]:
-        return {}
 
     def _project(self, package: Resolved) -> SourceProject:
         assert package.origin
@@ -169,9 +174,8 @@ class Compiler:
             stages.append(Stage("install", ["sh", "-ec", f"{INSTALL} dist/*.whl"]))
         needs = list(extras.needs)
         if project.has_c:
-            python = f"python{target.python.major}.{target.python.minor}"
             needs += [Need("gcc", "gcc"), Need("/usr/include/stdio.h", "libc6-dev")]
-            needs.append(Need(str(self.header), f"{python}-dev"))
+            needs.append(Need(f"{self._python['include']}/Python.h", f"{target.python_name}-dev"))
         if project.has_cpp:
             needs.append(Need("g++", "g++"))
         recipe = Recipe(
@@ -199,7 +203,7 @@ class Compiler:
     def _environment(self) -> dict[str, str]:
         cuda = self.settings.cuda_home
         env = {
-            "BASE_PYTHON": str(self.python),
+            "BASE_PYTHON": self._python["executable"],
             "PATH": f"{TREE}/venv/bin:{cuda}/bin:{SEARCH_PATH}",
             "PIP_CONFIG_FILE": os.devnull,
             # What a setup.py would download must fail at once on a node without internet.

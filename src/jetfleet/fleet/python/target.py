@@ -32,8 +32,8 @@ class Target:
     gpu: str | None = None
 
     @classmethod
-    def parse(cls, survey: Mapping[str, Any]) -> Target:
-        python, board = survey["python"], survey["board"]
+    def parse(cls, reply: Mapping[str, Any]) -> Target:
+        python, board = reply["python"], reply["board"]
         markers = {str(key): str(value) for key, value in python["markers"].items()}
         # These become uv's arguments.
         words = [python["abi"], markers["platform_machine"], markers["python_full_version"]]
@@ -53,6 +53,10 @@ class Target:
     @property
     def python(self) -> Version:
         return Version(self.markers["python_full_version"])
+
+    @property
+    def python_name(self) -> str:
+        return f"python{self.python.major}.{self.python.minor}"
 
     @property
     def machine(self) -> str:

@@ -6,6 +6,7 @@ import contextlib
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,14 @@ from jetfleet.engine.replies import having, typed
 from jetfleet.engine.runner import HOST_ERRORS, describe_failure
 from jetfleet.errors import JetfleetError, UnreachableError
 from jetfleet.events import Changed
+from jetfleet.fleet.artifacts.cache import INSTALLED, key_of
 from jetfleet.fleet.python.closure import Distribution, close
 from jetfleet.fleet.python.installed import parse_distributions
-from jetfleet.fleet.python.packages import WheelsToInstall
+from jetfleet.fleet.python.location import python_spec
+from jetfleet.fleet.python.selection import Compile, Packages, WheelsToInstall
+from jetfleet.fleet.python.target import Target
 from jetfleet.node.python.env import PythonSpec
+from jetfleet.node.python.installed import survey
 from jetfleet.node.python.wheels import discard_packages, prepare_packages, switch_packages
 
 # `python -m venv` puts these in a venv of the user's own.
@@ -73,17 +78,54 @@ class Contents:
 
 @dataclass(frozen=True)
 class Venv:
-    """A venv that exists on the node, with the `contents` that its survey found."""
+    """A venv on the node or on top of an image, as its survey found it. It need not exist yet.
+
+    `receipts` are its intact packages, each with the file that jetfleet installed it from.
+    """
 
     host: Host
     path: Path
-    site: Path
     python: PythonSpec
-    markers: Mapping[str, str]
+    target: Target
     contents: Contents
+    receipts: Mapping[str, Mapping[str, Any]]
+
+    @classmethod
+    def read(cls, host: Host, path: Path) -> Venv:
+        parse = partial(cls.parse, host, path, python_spec(path / "bin/python"))
+        return host.ask(survey, parse, venv=path, with_packages=True)
+
+    @classmethod
+    def parse(cls, host: Host, path: Path, python: PythonSpec, reply: Mapping[str, Any]) -> Venv:
+        return cls(
+            host, path, python, Target.parse(reply), Contents.parse(reply), reply["packages"]
+        )
+
+    @property
+    def site(self) -> Path:
+        return self.path / f"lib/{self.target.python_name}/site-packages"
+
+    def update(
+        self,
+        packages: Packages,
+        compile_: Compile,
+        prove: Callable[[Candidate], object],
+        other_files: Sequence[str] = (),
+    ) -> None:
+        """Give it the selected packages, and keep their files and `other_files` from a prune."""
+        to_install = packages.gather(compile_)
+        self.change(to_install, prove)
+        kept = (to_install.needed - to_install.wheels.keys()) & self.receipts.keys()
+        hashes = {self.receipts[name].get("sha256") for name in kept} | {*other_files}
+        hashes |= {wheel.artifact.sha256 for wheel in to_install.wheels.values()}
+        host, cache, link = self.host, packages.fetcher.cache, self.host.connect().link
+        key = key_of(host.name, link.user, link.host_key, str(self.path))
+        note = {"host": host.name, "hashes": sorted(str(each) for each in hashes if each)}
+        if cache.recall(INSTALLED, key) != note:
+            cache.remember(INSTALLED, key, note)
 
     def change(self, to_install: WheelsToInstall, prove: Callable[[Candidate], object]) -> None:
-        """Install the to_install, and uninstall what jetfleet installed that it does not need.
+        """Install the wheels, and uninstall what jetfleet installed that is no longer needed.
 
         The venv changes only after `prove` has returned.
         """
@@ -92,9 +134,10 @@ class Venv:
         if summary:
             self.host.change(summary, lambda: self._replace(to_install, dropped, prove))
 
-    def plan(self, listed: Sequence[str], needed: Collection[str] | None) -> None:
-        """Report what `change` would do. `needed` is None if it is not known yet."""
-        if summary := self._describe(listed, self.contents.ours if needed is None else needed)[0]:
+    def plan(self, packages: Packages, *, is_complete: bool = True) -> None:
+        """Report what `update` would do. Unless the selection `is_complete`, nothing would go."""
+        needed = packages.selection.needed if is_complete else self.contents.ours
+        if summary := self._describe(packages.planned(), needed)[0]:
             self.host.outcome.changes.append(Changed(summary))
 
     def _describe(self, listed: Sequence[str], needed: Collection[str]) -> tuple[str, list[str]]:
@@ -103,7 +146,7 @@ class Venv:
         if by_hand := contents.by_hand(needed):
             theirs = ", ".join(f"{each.name} {each.version}" for each in by_hand)
             self.host.note(f"installed by hand, and left as they are: {theirs}")
-        dropped = contents.dropped(needed, self.markers)
+        dropped = contents.dropped(needed, self.target.markers)
         steps = {"install": listed, "uninstall": [f"{n} {contents.ours[n]}" for n in dropped]}
         return "; ".join(f"{verb} {', '.join(s)}" for verb, s in steps.items() if s), dropped
 
@@ -124,7 +167,7 @@ class Venv:
                 unpacked_size=sum(wheel.unpacked_size for wheel in wheels.values()),
                 remove=dropped,
             )
-            affected = self.contents.affected_by(wheels, self.markers)
+            affected = self.contents.affected_by(wheels, self.target.markers)
             replaced = [name for name in affected if name not in dropped]
             prove(Candidate(self.python | {"python": made["python"]}, Path(made["site"]), replaced))
         except UnreachableError:

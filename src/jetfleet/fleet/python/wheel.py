@@ -88,7 +88,7 @@ def is_built_on_board(tags: Iterable[Tag]) -> bool:
     return any(tag.platform == "linux_aarch64" for tag in tags)
 
 
-def write_outline(distribution: Distribution, folder: Path) -> Path:
+def write_stub(distribution: Distribution, folder: Path) -> Path:
     """Write a wheel with only a name, a version and requirements, as resolving needs no more."""
     stem = f"{distribution.name.replace('-', '_')}-{distribution.version}"
     requirements = "".join(f"Requires-Dist: {line}\n" for line in distribution.requires)

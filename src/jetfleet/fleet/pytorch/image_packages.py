@@ -7,9 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from jetfleet.engine.host import Host, Outcome
-from jetfleet.engine.replies import having, parse_reply
+from jetfleet.engine.replies import having
 from jetfleet.errors import JetfleetError
-from jetfleet.fleet.artifacts.installed import record_installed
 from jetfleet.fleet.containers.provide import choose_image
 from jetfleet.fleet.python.board import BOARD_NAMES, MODULES, board_builds
 from jetfleet.fleet.python.closure import Distribution
@@ -17,13 +16,12 @@ from jetfleet.fleet.python.compiler import Compiler
 from jetfleet.fleet.python.files import read_address
 from jetfleet.fleet.python.installed import InstalledPython
 from jetfleet.fleet.python.lockfile import lock_path, read_lock
-from jetfleet.fleet.python.packages import Packages
-from jetfleet.fleet.python.target import Target
-from jetfleet.fleet.python.venv import Candidate, Contents, Venv
+from jetfleet.fleet.python.selection import Packages
+from jetfleet.fleet.python.venv import Candidate, Venv
 from jetfleet.fleet.pytorch.proof import probe
 from jetfleet.fleet.pytorch.settings import TorchSettings
 from jetfleet.node.containers.venv import make_image_venv, survey_image_venv
-from jetfleet.node.python.installed import survey
+from jetfleet.node.model import Result
 
 # Besides BOARD_NAMES: an index's build would not fit the image's torch or CUDA.
 _BUILT_FOR_IMAGE = ("triton", "pytorch-triton", "flash-attn", "xformers", "onnxruntime-gpu")
@@ -34,17 +32,19 @@ class ImagePackages:
 
     def __init__(self, host: Host, settings: TorchSettings) -> None:
         self._host, self._settings = host, settings
-        self._fetcher = fetcher = settings.fetcher(host)
+        fetcher = settings.fetcher(host)
         wanted = settings.wanted(host.find_file, partial(read_address, fetcher))
-        self._found = found = host.as_login.ask(
-            survey_image_venv,
-            having(venv=str, site=str, python=dict, packages=dict, versions=dict),
-            python=settings.interpreter(),
-            modules=[MODULES[each] for each in settings.board_packages if wanted.lines],
+        bare = settings.interpreter() | {"is_bare": True}
+
+        def parse(reply: Result) -> tuple[Venv, InstalledPython, Result]:
+            venv = Venv.parse(host.as_login, Path(reply["venv"]), bare, reply)
+            return venv, InstalledPython.parse(reply["python"]), having(versions=dict)(reply)
+
+        modules = [MODULES[each] for each in settings.board_packages if wanted.lines]
+        self._venv, self.image, found = host.as_login.ask(
+            survey_image_venv, parse, python=bare, modules=modules
         )
-        self._target = target = parse_reply(survey_image_venv, Target.parse, found)
-        self._contents = parse_reply(survey_image_venv, Contents.parse, found)
-        self.image = parse_reply(survey_image_venv, InstalledPython.parse, found["python"])
+        self._receipts_of_image, target = found["python"]["packages"], self._venv.target
         self._check_torch()
         kept = {*BOARD_NAMES, *_BUILT_FOR_IMAGE} & self.image.packages.keys()
         board = board_builds(found["versions"], settings.board_packages)
@@ -59,7 +59,7 @@ class ImagePackages:
             fetcher,
             target,
             wanted.for_node(target.markers),
-            {**found["python"]["packages"], **found["packages"]},
+            {**self._receipts_of_image, **self._venv.receipts},
             lock_path(host),
             own=self._numpy_bound() if wanted.lines else [],
             board=board,
@@ -68,35 +68,29 @@ class ImagePackages:
 
     def to_lock(self) -> Packages:
         """Return the packages for a lock, which takes as given what the image can provide."""
-        alone = replace(self._unlocked, receipts=self._found["python"]["packages"])
+        alone = replace(self._unlocked, receipts=self._receipts_of_image)
         replaced = {each.name for each in alone.selection.changes}
         return replace(self._with_image_except(replaced), lock=read_lock(lock_path(self._host)))
 
     def apply(self) -> None:
-        host, packages = self._host, self._unlocked
-        if not (packages.requirements.lines or self._contents.ours):
+        host, settings, venv, packages = self._host, self._settings, self._venv, self._unlocked
+        if not (packages.requirements.lines or venv.contents.ours):
             return
         if lock := read_lock(lock_path(host)):
-            ours = [each for each in lock.environments if each.platform == str(self._target)]
+            ours = [each for each in lock.environments if each.platform == str(venv.target)]
             ours = [e for e in ours if e.provided.items() <= self._versions().items()] or ours
             locked = {package.name for each in ours for package in each.packages}
             packages = replace(self._with_image_except(locked), lock=lock)
-        selection = packages.selection
-        path, site = Path(self._found["venv"]), Path(self._found["site"])
-        bare = self._settings.interpreter() | {"is_bare": True}
-        venv = Venv(host.as_login, path, site, bare, self._target.markers, self._contents)
         if host.check:
-            venv.plan(packages.planned(), selection.needed)
+            venv.plan(packages)
             return
         packages.fetch()
-        to_install = packages.gather(lambda package: self._compiler(packages).compile(package))
-        if to_install.wheels or self._contents.ours:
-            host.as_login.call(make_image_venv, python=bare, venv=path, site=site)
-        venv.change(to_install, self._prove)
-        kept = (to_install.needed - to_install.wheels.keys()) & self._contents.packages.keys()
-        hashes = [packages.receipts[name].get("sha256") for name in kept]
-        hashes += [wheel.artifact.sha256 for wheel in to_install.wheels.values()]
-        record_installed(host, self._fetcher.cache, str(path), hashes)
+        if packages.selection.changes or venv.contents.ours:
+            venv.host.call(make_image_venv, python=venv.python, venv=venv.path, site=venv.site)
+        # Sources are compiled on the node itself. A wheel that does not fit the image is refused.
+        requires = settings.compile_requirements(host.find_file)
+        compiler = Compiler(host, settings, packages, settings.venv, requires)
+        venv.update(packages, compiler.compile, self._prove)
 
     def _versions(self) -> dict[str, str]:
         everything = {**self.image.packages, **self._unlocked.board}
@@ -123,18 +117,6 @@ class ImagePackages:
             return [f"numpy{self._settings.numpy.specifier}"]
         numpy = self.image.packages.get("numpy")
         return ["numpy<2"] if numpy and numpy.version.major < 2 else []
-
-    def _compiler(self, packages: Packages) -> Compiler:
-        """Sources are compiled on the node itself. A wheel that does not fit is refused."""
-        host, settings = self._host, self._settings
-        python, header = host.as_login.ask(
-            survey,
-            lambda reply: (Path(reply["python"]["executable"]), Path(reply["python"]["include"])),
-            venv=settings.venv,
-            with_packages=False,
-        )
-        requires = settings.compile_requirements(host.find_file)
-        return Compiler(host, settings, packages, python, header / "Python.h", requires)
 
     def _prove(self, candidate: Candidate) -> None:
         # With an outcome of its own, since what happens in the candidate is no change to report.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -13,13 +12,11 @@ from jetfleet.engine.host import Host, Outcome
 from jetfleet.engine.replies import having
 from jetfleet.errors import JetfleetError
 from jetfleet.fleet.artifacts.cache import disk_errors_explained
-from jetfleet.fleet.artifacts.fetcher import Fetcher
-from jetfleet.fleet.artifacts.installed import record_installed
+from jetfleet.fleet.python.compiler import Compiler
 from jetfleet.fleet.python.installed import InstalledPython
-from jetfleet.fleet.python.location import python_spec
 from jetfleet.fleet.python.login import put_on_path
 from jetfleet.fleet.python.target import Target
-from jetfleet.fleet.python.venv import Candidate, Venv
+from jetfleet.fleet.python.venv import Candidate
 from jetfleet.fleet.python.wheel import is_built_on_board
 from jetfleet.fleet.pytorch import choice as choices
 from jetfleet.fleet.pytorch import prerequisites, system
@@ -32,7 +29,7 @@ from jetfleet.fleet.pytorch.proof import probe
 from jetfleet.fleet.pytorch.requirements import check_existing, find_torch
 from jetfleet.fleet.pytorch.settings import TorchSettings
 from jetfleet.fleet.pytorch.venv_plan import VenvPlan
-from jetfleet.node.python.env import PythonSpec, list_packages
+from jetfleet.node.python.env import list_packages
 from jetfleet.node.python.installed import survey
 from jetfleet.node.python.regressions import check_imports
 from jetfleet.node.python.venv import guard_venv, make_venv
@@ -59,9 +56,8 @@ def install_torch(host: Host, settings: TorchSettings, built: Mapping[str, Any])
             host.warn(found.note)
         put_on_path(host, python)
         return found.path
-    wheels = _parse_built(built) if settings.method is Method.BUILD else {}
-    fetcher = settings.fetcher(host)
-    Installation(host, fetcher, settings, wheels, may_fetch=not host.check).apply()
+    plan = VenvPlan(host, settings, _parse_built(settings, built), may_fetch=not host.check)
+    Installation(plan).apply()
     return str(python["python"])
 
 
@@ -70,28 +66,17 @@ def compile_packages(host: Host, settings: TorchSettings, built: Mapping[str, An
     """Put a wheel of each source package that the node's venv lacks in the cache."""
     if host.check or settings.method in (Method.EXISTING, Method.CONTAINER):
         return
-    wheels = _parse_built(built) if settings.method is Method.BUILD else {}
-    Installation(host, settings.fetcher(host), settings, wheels, may_fetch=True).compile()
+    Installation(VenvPlan(host, settings, _parse_built(settings, built), may_fetch=True)).compile()
 
 
 class Installation:
-    """The plan for one venv. Creating it only reads the node, and downloads if `may_fetch`."""
+    """Carries out the plan for one venv, with the libraries and apt packages that it needs."""
 
-    def __init__(
-        self,
-        host: Host,
-        fetcher: Fetcher,
-        settings: TorchSettings,
-        built: Mapping[str, BuiltWheel],
-        *,
-        may_fetch: bool,
-    ) -> None:
-        self._plan = plan = VenvPlan(host, fetcher, settings, built, may_fetch=may_fetch)
-        venv, target, tags, choice = settings.venv, plan.target, plan.tags, plan.choice
-        self._host, self._fetcher, self._venv, self._target = host, fetcher, venv, target
-        self._settings, self._built, self._packages = settings, built, plan.packages
-        self._site = venv / f"lib/python{target.python.major}.{target.python.minor}/site-packages"
-        on_node = host.as_login.ask(read_links, _parse_links, site=self._site)
+    def __init__(self, plan: VenvPlan) -> None:
+        host, settings, fetcher, tags = plan.host, plan.settings, plan.packages.fetcher, plan.tags
+        self._plan, self._host, self._settings = plan, host, settings
+        self._venv, self._packages = plan.venv, plan.packages
+        on_node = host.as_login.ask(read_links, _parse_links, site=plan.venv.site)
         links = []
         # A manylinux wheel gets what it links from its requirements.
         if is_built_on_board(tags) and plan.wheel:
@@ -99,13 +84,23 @@ class Installation:
         elif is_built_on_board(tags) and plan.has_torch:
             links = on_node["links"]
 
-        wanted = prerequisites.libraries(choice.row, links)
+        wanted = prerequisites.libraries(plan.choice.row, links)
         if settings.libraries is not None:
             wanted = [each.library for each in settings.libraries]
         self._libraries = Libraries(host, fetcher, [e for e in wanted if not e.replaces_jetpacks])
-        self._in_venv = Libraries(host, fetcher, [e for e in wanted if e.replaces_jetpacks], venv)
+        self._in_venv = Libraries(
+            host, fetcher, [e for e in wanted if e.replaces_jetpacks], settings.venv
+        )
         self._links, self._known_libraries = links, on_node["known"]
-        self._compiler = plan.compiler(self._libraries.search_path)
+        self._compiler = Compiler(
+            host,
+            settings,
+            plan.packages,
+            settings.venv,
+            settings.compile_requirements(host.find_file),
+            self._libraries.search_path,
+            partial(plan.companions.extras, self._libraries.on_path(host)),
+        )
 
     def missing(self) -> list[str]:
         """Return everything that `apply` would lack under `jetfleet_offline`."""
@@ -114,24 +109,25 @@ class Installation:
         return [*self._packages.missing(self._compiler.missing), *libraries, *apt]
 
     def compile(self) -> None:
-        team = self._host.join(str(self._target))
+        team = self._host.join(str(self._venv.target))
         if self._packages.compiles():
             self._prepare()
             self._packages.gather(partial(self._compiler.compile, team=team))
 
     def apply(self) -> None:
-        host, login, venv = self._host, self._host.as_login, self._venv
+        plan, venv, login = self._plan, self._venv, self._host.as_login
         self._prepare()
-        login.call(make_venv, venv=venv)
+        login.call(make_venv, venv=venv.path)
         self._in_venv.install()
-        python = python_spec(venv / "bin/python")
-        hashes = self._change_packages(python)
-        login.call(preload_libraries, site=self._site, paths=self._in_venv.preloads)
-
-        hashes += [*self._libraries.hashes, *self._in_venv.hashes]
-        record_installed(host, self._fetcher.cache, str(venv), hashes)
-        login.call(guard_venv, venv=venv, constraints=self._plan.constraints, protected=["torch"])
-        put_on_path(login, python, self._libraries.search_path)
+        if login.check:
+            # What a torch needs is not known before it is downloaded.
+            venv.plan(self._packages, is_complete=bool(plan.has_torch or plan.wheel))
+        else:
+            libraries = [*self._libraries.hashes, *self._in_venv.hashes]
+            venv.update(self._packages, self._compiler.compile, self._prove, libraries)
+        login.call(preload_libraries, site=venv.site, paths=self._in_venv.preloads)
+        login.call(guard_venv, venv=venv.path, constraints=plan.constraints, protected=["torch"])
+        put_on_path(login, venv.python, self._libraries.search_path)
 
     def _prepare(self) -> None:
         """Fetch everything, and then install what torch and the builds need of the system."""
@@ -140,48 +136,28 @@ class Installation:
             self._libraries.fetch()
             self._in_venv.fetch()
             self._packages.fetch()
-        system.install(host, self._apt_packages(), offline=self._fetcher.offline)
+        system.install(host, self._apt_packages(), offline=self._settings.offline)
         self._libraries.install()
-        if changes and self._target.lacks_distutils and not host.check:
-            _require_distutils(host.as_login, self._venv)
+        if changes and self._venv.target.lacks_distutils and not host.check:
+            _require_distutils(host.as_login, self._venv.path)
 
     def _apt_packages(self) -> list[str]:
-        settings, target = self._settings, self._target
+        settings, target, built = self._settings, self._venv.target, self._plan.built
         names = settings.apt_packages
         if names is None:
             names = prerequisites.cuda_packages(target, self._links, self._known_libraries)
-            with_vision = "torchvision" in self._built or self._plan.compiles_torchvision
-            if self._built or with_vision:
+            with_vision = "torchvision" in built or self._plan.compiles_torchvision
+            if built or with_vision:
                 names += linked_packages(target, with_vision=with_vision)
-            if not self._built and choices.may_be_built_on_board(self._plan.tags):
+            if not built and choices.may_be_built_on_board(self._plan.tags):
                 names += prerequisites.apt_packages(target, self._links)
         if target.lacks_distutils and settings.apt_packages != []:
             names = [*names, _DISTUTILS]
         return list(dict.fromkeys([*names, *settings.python_apt_packages]))
 
-    def _change_packages(self, python: PythonSpec) -> list[object]:
-        """Return the hashes of the files that the venv's packages then come from."""
-        host, packages, plan = self._host, self._packages, self._plan
-        venv = Venv(
-            host.as_login, self._venv, self._site, python, self._target.markers, plan.contents
-        )
-        if host.check:
-            # What a torch needs is not known before it is downloaded.
-            needed = packages.selection.needed if plan.has_torch or plan.wheel else None
-            venv.plan(packages.planned(), needed)
-            return []
-        to_install = packages.gather(self._compiler.compile)
-        # So that a controller with another cache knows that it has nothing to build.
-        for name in self._built.keys() & to_install.about.keys():
-            to_install.about[name]["build"] = json.dumps(self._built[name].identity)
-        venv.change(to_install, lambda candidate: self._prove(venv, candidate))
-        kept = (to_install.needed - to_install.wheels.keys()) & packages.receipts.keys()
-        hashes: list[object] = [packages.receipts[name].get("sha256") for name in kept]
-        return hashes + [wheel.artifact.sha256 for wheel in to_install.wheels.values()]
-
-    def _prove(self, venv: Venv, candidate: Candidate) -> None:
+    def _prove(self, candidate: Candidate) -> None:
         # With an outcome of its own, since what happens in the candidate is no change to report.
-        host = replace(venv.host, outcome=Outcome())
+        venv, host = self._venv, replace(self._venv.host, outcome=Outcome())
         host.call(preload_libraries, site=candidate.site, paths=self._in_venv.preloads)
         # A first torch that fails is kept: it replaces nothing, and can then be examined.
         if not (
@@ -189,10 +165,7 @@ class Installation:
             or host.ask(list_packages, InstalledPython.parse, python=venv.python).torch_folder
         ):
             return
-        if folders := self._libraries.search_path:
-            host = replace(
-                host, environment={**host.environment, "LD_LIBRARY_PATH": ":".join(folders)}
-            )
+        host = self._libraries.on_path(host)
         python = Path(candidate.python["python"])
         probe(host, replace(self._settings, venv=python.parents[1], python=python))
         if names := [name for name in candidate.replaced if name != "torch"]:
@@ -206,7 +179,9 @@ class Installation:
             )
 
 
-def _parse_built(built: Mapping[str, Any]) -> dict[str, BuiltWheel]:
+def _parse_built(settings: TorchSettings, built: Mapping[str, Any]) -> dict[str, BuiltWheel]:
+    if settings.method is not Method.BUILD:
+        return {}
     try:
         return {name: BuiltWheel(**built[name]) for name in {"torch", *built}}
     except (KeyError, TypeError):

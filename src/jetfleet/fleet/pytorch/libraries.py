@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from jetfleet.engine.host import Host
@@ -53,6 +54,11 @@ class Libraries:
     def hashes(self) -> list[str]:
         """Return the hashes of the archives that the node has once `install` is done."""
         return [*self._present, *(each.sha256 for each in self._fetched.values())]
+
+    def on_path(self, host: Host) -> Host:
+        """Return the host with the variables under which its torch finds these libraries."""
+        own = {"LD_LIBRARY_PATH": ":".join(self.search_path)} if self.search_path else {}
+        return replace(host, environment={**host.environment, **own})
 
     def missing(self) -> list[str]:
         return [source.wanted for source in self._absent if not self._fetcher.at_hand(source)]

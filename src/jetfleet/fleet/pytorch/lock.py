@@ -20,7 +20,7 @@ from jetfleet.fleet.common.settings import read_node_settings
 from jetfleet.fleet.models.lock import lock_models
 from jetfleet.fleet.python.lockfile import Environment, Lock, beside_inventory, read_lock
 from jetfleet.fleet.python.origin import Resolved
-from jetfleet.fleet.python.packages import Packages
+from jetfleet.fleet.python.selection import Packages
 from jetfleet.fleet.pytorch.build.context import BuiltWheel, TorchBuildContext
 from jetfleet.fleet.pytorch.build.wheels import plan_wheels
 from jetfleet.fleet.pytorch.image_packages import ImagePackages
@@ -93,17 +93,16 @@ class Locking:
             return None
         if settings.method is Method.CONTAINER:
             return ImagePackages(host, settings).to_lock()
-        fetcher = settings.fetcher(host)
         built: dict[str, BuiltWheel] = {}
         if settings.method is Method.BUILD:
-            context = TorchBuildContext.read(host, fetcher, settings)
+            context = TorchBuildContext.read(host, settings.fetcher(host), settings)
             built = plan_wheels(context, host.join("torch"))[0]
         if not all(wheel.sha256 for wheel in built.values()):
             raise JetfleetError(
                 "its torch has not been compiled yet, so what that needs is not known",
                 hint="Run `jetfleet apply INVENTORY` first.",
             )
-        return VenvPlan(host, fetcher, settings, built, may_fetch=True).packages
+        return VenvPlan(host, settings, built, may_fetch=True).packages
 
     @disk_errors_explained()
     def _resolve(self, host: Host, packages: Packages) -> Environment:

@@ -56,11 +56,11 @@ def plan_torch(host: Host, settings: TorchSettings, cluster: str) -> TorchPlan:
     _warn_of_mixed_versions(host, team, cluster, version)
     built, missing = plan_wheels(context, team) if context else ({}, [])
     if settings.offline:
-        missing += Installation(host, fetcher, settings, built, may_fetch=False).missing()
+        missing += Installation(VenvPlan(host, settings, built, may_fetch=False)).missing()
     if missing or not (settings.wanted_names or lock_path(host).exists()):
         return TorchPlan(version, missing)
     # A conflict or an outgrown lock must show before anything changes.
-    packages = VenvPlan(host, fetcher, settings, built, may_fetch=not host.check).packages
+    packages = VenvPlan(host, settings, built, may_fetch=not host.check).packages
     return TorchPlan(version, compiles=packages.compiles())
 
 

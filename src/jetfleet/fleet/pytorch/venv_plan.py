@@ -3,26 +3,22 @@
 from __future__ import annotations
 
 import contextlib
+import json
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
 
 from jetfleet.engine.host import Host
-from jetfleet.engine.replies import parse_reply
-from jetfleet.fleet.artifacts.fetcher import Fetcher
 from jetfleet.fleet.python.board import COMPANIONS, read_board_builds
-from jetfleet.fleet.python.compiler import Compiler
 from jetfleet.fleet.python.failures import AbsentError
 from jetfleet.fleet.python.files import is_from, read_address
-from jetfleet.fleet.python.installed import parse_distributions
 from jetfleet.fleet.python.lockfile import lock_path, read_lock
-from jetfleet.fleet.python.packages import Packages, Pin
+from jetfleet.fleet.python.packages import Pin
 from jetfleet.fleet.python.requirements import Requirements
-from jetfleet.fleet.python.target import Target
-from jetfleet.fleet.python.venv import Contents
+from jetfleet.fleet.python.selection import Packages
+from jetfleet.fleet.python.venv import Venv
 from jetfleet.fleet.python.wheel import Wheel, tags_in_name
 from jetfleet.fleet.pytorch import choice as choices
 from jetfleet.fleet.pytorch import system
@@ -31,8 +27,6 @@ from jetfleet.fleet.pytorch.catalogue import NUMPY_OF_PACKAGES
 from jetfleet.fleet.pytorch.choice import Choice
 from jetfleet.fleet.pytorch.companions import Companions
 from jetfleet.fleet.pytorch.settings import TorchSettings
-from jetfleet.node.model import Result
-from jetfleet.node.python.installed import survey
 
 
 class VenvPlan:
@@ -44,28 +38,25 @@ class VenvPlan:
     def __init__(
         self,
         host: Host,
-        fetcher: Fetcher,
         settings: TorchSettings,
         built: Mapping[str, BuiltWheel],
         *,
         may_fetch: bool,
     ) -> None:
-        venv, self._host, self._settings = settings.venv, host, settings
+        self.host, self.settings, self.built = host, settings, built
+        fetcher = settings.fetcher(host)
         wanted = settings.wanted(host.find_file, partial(read_address, fetcher))
         lock = read_lock(lock_path(host))
-        found = host.as_login.call(survey, venv=venv, with_packages=True)
-        self.target = target = parse_reply(survey, Target.parse, found)
-        self.contents = parse_reply(survey, Contents.parse, found)
-        self._python, self._header = parse_reply(survey, _parse_python, found)
-        receipts, wanted = found["packages"], wanted.for_node(target.markers)
+        self.venv = venv = Venv.read(host.as_login, settings.venv)
+        target, wanted = venv.target, wanted.for_node(venv.target.markers)
 
         self.choice = choice = (
             Choice(built["torch"].source)
             if built
             else choices.choose(settings, target, fetcher.folder)
         )
-        self.has_torch = is_from(receipts.get("torch", {}), choice.source, fetcher)
-        torch = parse_distributions(receipts).get("torch") if self.has_torch else None
+        self.has_torch = is_from(venv.receipts.get("torch", {}), choice.source, fetcher)
+        torch = venv.contents.packages.get("torch") if self.has_torch else None
         self.version = torch.version if torch else choice.version
         self.tags, self.wheel = tags_in_name(choice.source.name), None
         # A wheel whose name has no tags is read on every run, so that the result is the same.
@@ -75,23 +66,25 @@ class VenvPlan:
             choices.check_wheel(self.wheel, settings, target)
             self.version, self.tags = self.wheel.version, self.wheel.tags
 
-        self._companions = companions = Companions(
+        self.companions = companions = Companions(
             settings, choice, self.version, self.tags, target, fetcher.folder, wanted
         )
         pins = {"torch": Pin(choice.source), **companions.pins}
-        pins |= {name: Pin(wheel.source) for name, wheel in built.items()}
+        pins |= {
+            name: Pin(each.source, build=json.dumps(each.identity)) for name, each in built.items()
+        }
         self.numpy = self._numpy_bound(wanted)
         tarballs = [name for name in COMPANIONS if getattr(settings, f"{name}_tarball")]
         board = {}
         if wanted.lines and target.l4t:
-            board = read_board_builds(host, venv / "bin/python", settings.board_packages)
+            board = read_board_builds(host, venv.path / "bin/python", settings.board_packages)
         self.packages = Packages(
             fetcher,
             target,
             replace(wanted, constraints=[*wanted.constraints, *companions.bounds]),
-            receipts,
+            venv.receipts,
             lock_path(host),
-            lock,
+            lock=lock,
             own=["torch", f"numpy{self.numpy}", *sorted({*built, *tarballs} - {"torch"})],
             pins=pins,
             board=board,
@@ -115,32 +108,14 @@ class VenvPlan:
             return bool(pin and pin.expected) and "torchvision" in self.packages.selection.needed
         return False
 
-    def compiler(self, libraries: list[str]) -> Compiler:
-        """`libraries` are the folders that LD_LIBRARY_PATH must hold for torch."""
-        host, settings = self._host, self._settings
-        trying = host
-        if libraries:
-            env = {**host.environment, "LD_LIBRARY_PATH": ":".join(libraries)}
-            trying = replace(host, environment=env)
-        return Compiler(
-            host,
-            settings,
-            self.packages,
-            self._python,
-            self._header,
-            settings.compile_requirements(host.find_file),
-            libraries,
-            partial(self._companions.extras, trying),
-        )
-
     def _numpy_bound(self, wanted: Requirements) -> SpecifierSet:
         """Return `torch_numpy`, else what torch and JetPack's own Python modules need."""
-        if self._settings.numpy:
-            return self._settings.numpy.specifier
-        bounds = [choices.numpy_bound(self.version, self.tags, self.target)]
-        listed = [each.line for each in self._settings.packages if each.line.name == "numpy"]
-        if self.target.l4t and not any(line.bound for line in listed):
-            installed = system.installed_versions(self._host, list(NUMPY_OF_PACKAGES))
+        if self.settings.numpy:
+            return self.settings.numpy.specifier
+        bounds = [choices.numpy_bound(self.version, self.tags, self.venv.target)]
+        listed = [each.line for each in self.settings.packages if each.line.name == "numpy"]
+        if self.venv.target.l4t and not any(line.bound for line in listed):
+            installed = system.installed_versions(self.host, list(NUMPY_OF_PACKAGES))
             # A user whose own bound rules out JetPack's has decided against JetPack's modules.
             named = [line.bound for line in wanted.about("numpy")]
             bounds += [
@@ -149,7 +124,3 @@ class VenvPlan:
                 if not any((each & bound).is_unsatisfiable() for each in named)
             ]
         return SpecifierSet(",".join(bounds))
-
-
-def _parse_python(found: Result) -> tuple[Path, Path]:
-    return Path(found["python"]["executable"]), Path(found["python"]["include"], "Python.h")

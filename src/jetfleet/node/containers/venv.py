@@ -31,9 +31,9 @@ os.rename(file.name, sys.argv[2])
 def survey_image_venv(node: Node, *, python: PythonSpec, modules: List[str]) -> Result:
     """Return what `installed.survey` does, with the image's own packages in `python`.
 
-    Also the `venv`, its `site`, and the `versions` of those `modules` that the image has.
+    Also the `venv`, and the `versions` of those `modules` that the image has.
     """
-    bare = PythonEnv.resolve(node, {**python, "is_bare": True})
+    bare = PythonEnv.resolve(node, python)
     assert bare.container
     venv, found = Path(bare.container.venv), bare.packages()
     venvs.refuse_foreign_folder(venv)
@@ -42,7 +42,6 @@ def survey_image_venv(node: Node, *, python: PythonSpec, modules: List[str]) -> 
         "board": read_jetson(),
         "python": found,
         "venv": venv,
-        "site": site,
         "versions": module_versions(bare, modules),
         **installed.read_packages(venv, site),
     }
@@ -56,8 +55,8 @@ def make_image_venv(node: Node, *, python: PythonSpec, venv: Path, site: Path) -
         # The receipt comes first, so that a half-created venv is recognised as ours.
         venv.mkdir(parents=True, exist_ok=True)
         receipt.write(venv, receipt.read(venv))
-        bare = PythonEnv.resolve(node, {**python, "is_bare": True})
-        node.run(bare.command(["-c", _CREATE, str(venv), str(site / PTH_FILE)]))
+        arguments = ["-c", _CREATE, str(venv), str(site / PTH_FILE)]
+        node.run(PythonEnv.resolve(node, python).command(arguments))
         disk.flush_tree(venv)
 
     yield from candidate.tidy(venv)
