@@ -11,8 +11,10 @@ from jetfleet.node.model import Result, task
 
 @task
 def apt_check(host: Host, *, settings: AptSettings) -> Result:
-    """Warn of the node's package sources that `apt_through_controller` would not fetch from, and
-    return them as `refused`. Only reads."""
+    """Warn about the node's package sources that `apt_through_controller` would refuse.
+
+    It changes nothing, and returns those sources as `refused`.
+    """
     urls = host.as_login.ask(read_sources, entry("urls", list[str]))
     others = refused(urls, settings.allowed_sources)
     if others:

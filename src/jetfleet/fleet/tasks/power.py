@@ -14,9 +14,11 @@ from jetfleet.node.power.mode import set_mode
 
 @task
 def power(host: Host, *, settings: PowerSettings) -> Result:
-    """Set a Jetson's power `mode` (a name from its own table, or `max`), pin its clocks, and turn
-    its desktop off or on. What is not set stays as it is. It never reboots, but returns
-    `reboot_pending`."""
+    """Set a Jetson's power mode, pin its clocks, and turn its desktop off or on.
+
+    `mode` is a name from the board's nvpmodel.conf, or `max`. A setting that is left out stays as
+    it is. The task never reboots, but returns `reboot_pending`.
+    """
     if not is_jetson(host.as_login.call(read_board)):
         host.note("no Jetson, so it is left as it is")
         return {"reboot_pending": False}

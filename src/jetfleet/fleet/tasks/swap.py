@@ -23,9 +23,12 @@ _parse_totals = having(disk_bytes=int, zram_bytes=int)
 def swap(
     host: Host, *, settings: SwapSettings, torch: TorchLocation, ssd: StorageLocation
 ) -> Result:
-    """Keep a swap file of `size` at `path`, active and in /etc/fstab. The size `auto` leaves room
-    for torch in `python_venv`, unless it is there already or `torch_install` is `existing`. With
-    an SSD, the default `path` is on it, and the file there replaces /swapfile."""
+    """Make sure that a swap file of `size` is at `path`, active and in /etc/fstab.
+
+    The size `auto` leaves disk space for torch, unless `python_venv` has torch already or
+    `torch_install` is `existing`. With an SSD, the default `path` is on the SSD, and that file
+    replaces /swapfile.
+    """
     totals = {}
     if not settings.size.keep:
         venv = None if torch.method is Method.EXISTING else torch.venv

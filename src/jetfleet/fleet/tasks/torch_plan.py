@@ -16,9 +16,11 @@ from jetfleet.node.model import Result, task
 def torch_plan(
     host: Host, *, settings: TorchSettings, cluster: ClusterName, source: ImageSettings
 ) -> Result:
-    """Choose the node's torch without changing anything. Refuse what cannot work, and warn if the
-    nodes of one cluster would have different versions. Returns its `version`, what is `missing`
-    under `offline`, and whether the node `compiles` a package.
+    """Choose the node's torch without changing anything, and return its `version`.
+
+    It refuses what cannot work, and warns if the nodes of one cluster would get different versions.
+    `compiles` says whether a package has to be compiled. With `offline`, `missing` lists what the
+    cache lacks.
     """
     if settings.interpreter()["image"]:
         return {"version": None, "missing": plan_image(host, settings, source)}

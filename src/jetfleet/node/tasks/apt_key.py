@@ -49,9 +49,11 @@ def apt_key(
     keyring: Optional[Path] = None,
     state: Presence = Presence.PRESENT,
 ) -> Plan:
-    """Make apt trust a signing key, or stop it. With `id`, no other key is accepted.
+    """Add or remove a key that apt trusts to sign packages.
 
-    It needs neither apt-key nor gpg. An expired key is replaced by its renewed form.
+    With `id`, only that key is taken from the source. A subkey's id is accepted only if it is an
+    RSA subkey that has signed its primary key. An expired key is replaced by its renewed version.
+    The task needs neither apt-key nor gpg.
     """
     editing.refuse_together(url=url, file=file, data=data, keyserver=keyserver)
     if id is None and not (url or file or data):

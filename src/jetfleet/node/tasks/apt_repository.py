@@ -55,7 +55,7 @@ def apt_repository(
     mode: Optional[Mode] = None,
     update_cache: bool = True,
 ) -> Plan:
-    """Add or remove a source of packages. A new one is taken out again if the refresh fails."""
+    """Add or remove an apt source. A new one is removed again if `apt-get update` fails."""
     present = state is Presence.PRESENT
     before = _read_sources()
     if repo.source is None:

@@ -36,7 +36,7 @@ def authorized_key(
     exclusive: bool = False,
     manage_dir: bool = True,
 ) -> Plan:
-    """Let public keys log in as a user, or stop them. `exclusive` removes every other key."""
+    """Add or remove keys in a user's authorized_keys. `exclusive` removes every other key."""
     account = accounts.require_user(str(user))
     file = str(path or authorized_keys.default_path(account))
     keys = _download(node, str(key)) if key.is_url else key.keys

@@ -103,9 +103,9 @@ def cron(
     disabled: bool = False,
     env: bool = False,
 ) -> Plan:
-    """Keep a named job, or with `env` a variable, in a user's crontab or in /etc/cron.d.
+    """Add, update or remove a named job in a user's crontab or in /etc/cron.d.
 
-    A time field that is left out is `*`.
+    With `env`, it manages a variable instead. A time field that is left out is `*`.
     """
     present = state is Presence.PRESENT
     schedule = " ".join(str(each or "*") for each in (minute, hour, day, month, weekday))

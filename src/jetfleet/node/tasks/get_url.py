@@ -61,8 +61,10 @@ def get_url(
     validate_certs: bool = True,
     use_proxy: bool = True,
 ) -> Plan:
-    """Have the node download a file. One that is there stays, if it has the `checksum` or, with
-    neither that nor `force`, if the server has nothing newer.
+    """Download a file on the node.
+
+    An existing file is kept if it matches `checksum`. Without `checksum` and `force`, it is kept if
+    the server has nothing newer.
     """
 
     def request(address: str, **more: str) -> Download:

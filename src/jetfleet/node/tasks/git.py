@@ -38,9 +38,9 @@ def git(
     key_file: Optional[Path] = None,
     accept_newhostkey: bool = False,
 ) -> Plan:
-    """Keep a working copy at a branch, tag or commit, and register it `before` and `after`.
+    """Check out a branch, tag or commit. The result has the commits `before` and `after`.
 
-    Changed files and commits that were never pushed are given up only with `force`.
+    Local changes, and commits that were never pushed, are discarded only with `force`.
     """
     url = node.expand(repo) if repo.startswith("~") else repo
     url = os.path.abspath(url) if os.path.isdir(url) else url

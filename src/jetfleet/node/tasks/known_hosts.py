@@ -38,7 +38,7 @@ def known_hosts(
     hash_host: bool = False,
     state: Presence = Presence.PRESENT,
 ) -> Plan:
-    """Record a host's keys, each in place of an older one of its type, or remove them."""
+    """Add or remove a host's keys in known_hosts. A new key replaces an old one of its type."""
     host = name.strip().lower()
     given = key.entries if key else []
     if state is Presence.PRESENT and not given:

@@ -50,7 +50,7 @@ def mount(
     fstab: Path = _FSTAB,
     backup: bool = False,
 ) -> Plan:
-    """Mount a file system and keep it in fstab (`mounted`), do only one of the two, or undo them.
+    """Mount or unmount a file system, and add it to fstab or remove it, as `state` says.
 
     It is mounted before fstab is written, so an entry that fails never reaches the next boot.
     """

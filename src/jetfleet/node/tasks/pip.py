@@ -61,9 +61,9 @@ def pip(
     chdir: Optional[Path] = None,
     break_system_packages: bool = False,
 ) -> Plan:
-    """Install or remove Python packages with the node's pip, which keeps to its own settings.
+    """Install or remove Python packages with the node's pip, which follows its own configuration.
 
-    In jetfleet's venv, those keep it from replacing the Jetson's torch.
+    In jetfleet's venv, that configuration keeps pip from replacing the Jetson's torch.
     """
     editing.refuse_together(name=name, requirements=requirements)
     editing.refuse_together(virtualenv=virtualenv, executable=executable)

@@ -44,7 +44,7 @@ def sysctl(
     reload: bool = True,
     ignoreerrors: bool = False,
 ) -> Iterator[Change]:
-    """Keep a kernel setting in a file and, with `reload` or `sysctl_set`, in the running kernel."""
+    """Write a kernel setting to a file and, with `reload` or `sysctl_set`, apply it now."""
     if state is Presence.ABSENT:
         value = None
     elif value is None:

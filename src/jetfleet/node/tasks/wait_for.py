@@ -43,9 +43,9 @@ def wait_for(
     connect_timeout: float = 5,
     msg: Optional[str] = None,
 ) -> Plan:
-    """Wait for a port or a file to be there, to show `search_regex`, or to be gone.
+    """Wait for a port or a file to appear, to show `search_regex`, or to disappear.
 
-    With neither, it waits for `timeout` seconds. A dry run does not wait.
+    Without `port` and `path`, it waits for `timeout` seconds. A dry run does not wait.
     """
     editing.refuse_together(port=port, path=path)
     if port is not None and not 0 < port < 65536:
