@@ -26,7 +26,7 @@ def start(tmp_path):
         return control.start(folder, ["sh", "-c", line], env=env, cwd=str(tmp_path), **options)
 
     yield start
-    for job in record.read_all(str(tmp_path)):
+    for job in filter(None, map(record.read, tmp_path.iterdir())):
         control.stop(job, grace=0)
 
 
@@ -51,7 +51,7 @@ def test_a_job_keeps_its_log_its_end_and_the_callers_metadata(start, tmp_path):
     assert (bad.state, bad.rc, bad.stopped) == (State.FAILED, 3, False)
     absent = ended(control.start(str(tmp_path / "c"), ["no-such-program"], env={}))
     assert absent.rc == 127 and b"no-such-program" in absent.read_log()
-    assert record.read_all(str(tmp_path)) == [good, bad, absent]
+    assert [record.read(str(tmp_path / name)) for name in "abc"] == [good, bad, absent]
     assert ended(start("echo again", "a")).read_log() == b"again\n"
 
 

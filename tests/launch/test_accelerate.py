@@ -1,19 +1,11 @@
 """Hugging Face's real Accelerate trains one model across the nodes, however it is started."""
 
 import re
-import zipfile
 
 import pytest
-from support import assets
-
-from jetfleet.sim import host, rootfs, wheels
-from jetfleet.sim.spec import Mount, NodeSpec
+from launch.libraries import VARIABLES, fleet_with_libraries
 
 pytestmark = pytest.mark.slow(wheels=False)
-
-# What needs no torch is downloaded with its dependencies.
-ACCELERATE = "accelerate==1.16.0"
-ITS_NEEDS = ["huggingface_hub", "packaging", "psutil", "pyyaml", "safetensors"]
 
 TRAIN = """
 import os, torch
@@ -40,26 +32,13 @@ use_cpu: false
 """
 
 
-def unpack(folder):
-    wheels.download([ACCELERATE], rootfs.PYTHON_VERSION, folder, "--no-deps")
-    wheels.download(ITS_NEEDS, rootfs.PYTHON_VERSION, folder)
-    for file in list(folder.glob("*.whl")):
-        with zipfile.ZipFile(file) as archive:
-            archive.extractall(folder)
-
-
 @pytest.fixture(scope="module")
 def fleet(make_module_fleet):
-    packages = host.build_once(host.cached("test-accelerate", (ACCELERATE, ITS_NEEDS)), unpack)
-    spec = NodeSpec(mounts=[assets.torch_mount(), Mount(packages, "/opt/accelerate")])
-    fleet = make_module_fleet(spec, spec)
-    for node in fleet:
-        script = "mkdir -p .config/jetfleet; echo export PYTHONPATH=/opt/accelerate >"
-        node.run(f"cd; {script} .config/jetfleet/env.sh", user=node.user)
+    fleet = fleet_with_libraries(make_module_fleet)
     fleet.write("code/train.py", TRAIN)
     fleet.write("code/laptop.yaml", CONFIG)
     fleet.write("code/train.sh", "accelerate launch train.py\n")
-    fleet.nodes_file = fleet.inventory({"torch_python": assets.TORCH_PYTHON, "require_cuda": False})
+    fleet.nodes_file = fleet.inventory(VARIABLES)
     return fleet
 
 

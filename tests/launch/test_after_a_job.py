@@ -12,7 +12,6 @@ from jetfleet.node.jobs import processes, record
 from jetfleet.node.launch import (
     at_boot,
     clean_up,
-    private_command,
     resume,
     separate_folder,
     usage,
@@ -53,7 +52,8 @@ def job_record(name, *, attempts=1, restarts=0, is_lost=False, cwd="code", share
     layout.FORMAT.write(own / layout.PLAN, plan)
     progress = {"attempts": [None] * attempts, "starts": attempts, "has_begun": True}
     layout.FORMAT.write(own / layout.PROGRESS, progress)
-    private_command.write(str(own), {"main": {"env": {"A": "planted1"}}}, ["planted1"], {})
+    private = {"parts": {"main": {"env": {"A": "planted1"}}}, "secrets": ["planted1"], "login": {}}
+    layout.FORMAT.write(own / layout.COMMAND, private)
     written.note_start(str(own), plan["cwd"])
     if restarts:
         assert at_boot.add(own.name, plan)
@@ -152,3 +152,14 @@ def test_results_reach_a_folder_that_is_on_another_disk(home, monkeypatch):
     (home / "code@1/model").write_text("trained")
     clean_up.after(job)
     assert (home / "code/model").read_text() == "trained" and not (home / "code@1").exists()
+
+
+def test_pruning_names_the_folder_of_replaced_results_and_keeps_it(home):
+    copy_folder()
+    job_record("a", cwd="code@1", shared="code")
+    (home / "code/model").write_text("earlier")
+    (home / "code@1/model").write_text("later!!!")
+    node = Node(send=None, fetch=None, cancelled=threading.Event(), environment={})
+    assert clean_up.remove_job(node, name="a", job_id="aid", check=False) == {"is_busy": False}
+    assert node.warnings == ["~/code@1-replaced stays: it has results that a wrote or replaced"]
+    assert (home / "code@1-replaced/model").read_text() == "earlier" and not layout.find("a")

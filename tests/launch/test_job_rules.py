@@ -9,7 +9,7 @@ from jetfleet.errors import Findings
 from jetfleet.fleet.launch.job_file import load_job_file
 from jetfleet.node.agent.running_jobs import spare
 from jetfleet.node.launch import heartbeat
-from jetfleet.node.launch.policy import Ending, Failed, Referee, Seen
+from jetfleet.node.launch.policy import AttemptRules, Ending, Failed, JobStatus
 from jetfleet.node.lib import occupancy
 from jetfleet.node.model import Change, TaskError
 from jetfleet.node.runtime import Node
@@ -94,9 +94,9 @@ def test_a_command_keeps_its_words_as_they_were_typed(tmp_path):
 def verdict(own, other, *, silent=0, quiet=(0, 0), failed=(), **policy):
     """Judge as node 0 of two. `own` and `other` map each part to its state."""
     parts = [{"mode": "plain"} for _ in {*own, *other}]
-    referee = Referee({"policy": policy, "parts": parts, "node_rank": 0})
-    seen = Seen({0: own, 1: other}, {1: silent}, dict(enumerate(quiet)), list(failed))
-    ending = referee.judge(1, seen)
+    rules = AttemptRules({"policy": policy, "parts": parts, "node_rank": 0})
+    seen = JobStatus({0: own, 1: other}, {1: silent}, dict(enumerate(quiet)), list(failed))
+    ending = rules.judge(1, seen)
     return ending and (ending.cause, ending.node, ending.is_final)
 
 
@@ -131,9 +131,9 @@ def test_the_part_that_a_job_ends_with_decides():
 
 
 def test_a_peers_ending_of_an_earlier_attempt_is_not_adopted():
-    referee = Referee({"policy": {"restarts": 3}, "parts": [{"mode": "torch"}], "node_rank": 0})
-    assert referee.adopted(2, [Ending(1, "failure", 1, False)]) is None
-    assert referee.adopted(2, [Ending(1, "request", 1, True)]).cause == "request"
+    rules = AttemptRules({"policy": {"restarts": 3}, "parts": [{"mode": "torch"}], "node_rank": 0})
+    assert rules.adopted(2, [Ending(1, "failure", 1, False)]) is None
+    assert rules.adopted(2, [Ending(1, "request", 1, True)]).cause == "request"
 
 
 def test_a_message_of_another_job_is_not_believed():

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from jetfleet.cli import main
+from jetfleet.engine.replies import parse_reply
 from jetfleet.errors import JetfleetError
 from jetfleet.fleet.launch.blame import first_failure
 from jetfleet.fleet.launch.job import NodeJob, assemble
@@ -52,7 +53,7 @@ def stopped(node_rank, reason):
 
 
 def job_of(*node_jobs):
-    (job,) = assemble(zip("ab", map(NodeJob.parse, node_jobs), strict=False))
+    (job,) = assemble({"ab"[n]: [NodeJob.parse(each)] for n, each in enumerate(node_jobs)})
     return job
 
 
@@ -95,8 +96,8 @@ def test_death_by_a_signal_is_diagnosed():
     ],
 )
 def test_nonsense_from_a_node_is_that_nodes_error(told):
-    with pytest.raises(JetfleetError, match="what the node says of a job"):
-        NodeJob.parse(told)
+    with pytest.raises(JetfleetError, match="reply to list_jobs cannot be used"):
+        parse_reply(watch.list_jobs, NodeJob.parse, told)
 
 
 @pytest.mark.parametrize(
@@ -185,7 +186,7 @@ def test_a_saved_log_only_grows(tmp_path):
 def test_a_job_that_the_first_release_recorded_is_read_stopped_and_kept(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     shutil.copytree(Path(__file__).with_name("format-1"), layout.jobs_dir())
-    (job,) = assemble(("a", NodeJob.parse(each)) for each in watch.list_jobs(None)["jobs"])
+    (job,) = assemble({"a": map(NodeJob.parse, watch.list_jobs(None)["jobs"])})
     assert job.description.command == ("HF_TOKEN=******** printenv HF_TOKEN; exit 3",)
     assert first_failure(job).problem.message == "rank 0 exited with 3"
 

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from pathlib import Path
 
 import pytest
 from support import assets
@@ -121,6 +122,10 @@ def test_a_suspended_process_is_named_and_stays_suspended(start):
     (process,) = control.remaining(job)
     process.send(signal.SIGSTOP)
     wait_until(lambda: stacks.collect(job)[0]["error"] == "the process is suspended", "it stops")
+    stacks.collect(job)
+    assert "State:\tT" in Path(f"/proc/{process.pid}/status").read_text()
+    process.send(signal.SIGCONT)
+    wait_until(lambda: stacks.collect(job)[0]["threads"], "it is read once it goes on")
 
 
 def test_saved_stacks_are_kept_and_read_like_a_traceback(start):

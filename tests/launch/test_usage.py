@@ -10,8 +10,8 @@ import pytest
 from top import sensor_files
 
 from jetfleet.node.jobs import processes
+from jetfleet.node.launch import clean_up, log_times, usage
 from jetfleet.node.launch import folder as layout
-from jetfleet.node.launch import log_times, prune, usage
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="nodes run Linux")
 
@@ -87,7 +87,7 @@ def test_a_job_of_the_first_release_has_no_usage_and_can_be_pruned(tmp_path, mon
     shutil.copytree(Path(__file__).with_name("format-1"), layout.jobs_dir())
     old = layout.find("old")
     assert set(usage.summary(old).values()) == {None}
-    assert prune.remove_job(None, name="old", job_id=old.metadata["id"], check=False) == {
+    assert clean_up.remove_job(None, name="old", job_id=old.metadata["id"], check=False) == {
         "is_busy": False
     }
     assert not os.path.exists(old.folder)

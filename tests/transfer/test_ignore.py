@@ -10,7 +10,7 @@ from transfer.test_sync import make, seen
 from jetfleet.engine import sync
 from jetfleet.engine.sync import Options
 from jetfleet.errors import InputError
-from jetfleet.fleet.launch.source import left_out_text, source_tree
+from jetfleet.fleet.launch.source import CopyOptions, left_out_text, source_tree
 from jetfleet.node.sync.ignore import Ignore, from_rsync
 
 pytestmark = pytest.mark.usefixtures("no_waiting_for_writers")
@@ -38,6 +38,10 @@ PIECES = [
     *("[b-a]", "[]a]", "[a-]", "[\\]]", "[[:digit:]]", "[![:alpha:]]", "[[:upper:][:punct:]]"),
     *("[[:nope:]]", "[[:alpha]", "[a/]", "[A-\\]]", "[[:space:]-1]"),
 ]
+
+
+def listed(source, dest="", **options):
+    return source_tree(str(source), CopyOptions(**options), dest=dest)
 
 
 def files_of(tree):
@@ -89,7 +93,7 @@ def test_two_stars_cross_folders_in_rsync_rules(pattern, matched, spared):
 
 def survives_delete(tmp_path, source, **options):
     dest = make(tmp_path / "dest", {"runs/ckpt/last.pt": "", "stray": ""})
-    tree = source_tree(str(source), dest=str(dest), delete=True, **options)._replace(origin=None)
+    tree = listed(source, dest=str(dest), delete=True, **options)._replace(origin=None)
     sync.push(Loopback().host(), tree, str(dest))
     assert "stray" not in seen(dest)
     return "runs/ckpt/last.pt" in seen(dest)
@@ -135,7 +139,7 @@ def test_an_ignore_file_protects_however_it_was_saved(tmp_path, name, content):
 )
 def test_a_rule_that_cannot_match_is_refused_with_its_line(tmp_path, content):
     with pytest.raises(InputError, match=r"\.jetfleetignore:2: "):
-        source_tree(str(make(tmp_path, {".jetfleetignore": content})))
+        listed(str(make(tmp_path, {".jetfleetignore": content})))
 
 
 @pytest.mark.parametrize("checkout", [{}, {".git/HEAD": ""}])
@@ -143,32 +147,32 @@ def test_the_projects_rules_hold_for_a_folder_inside_it(tmp_path, checkout):
     rules = {".gitignore": "/src/runs/\n/a.py\n*.tmp", ".jetfleetignore": "wifi.conf"}
     files = dict.fromkeys(["src/a.py", "src/wifi.conf", "src/x.tmp", "src/keep.tmp"], "")
     source = make(tmp_path / "proj", rules | files | checkout | {"src/.gitignore": "!keep.tmp"})
-    assert files_of(source_tree(str(source / "src"))) == {".gitignore", "a.py", "keep.tmp"}
+    assert files_of(listed(str(source / "src"))) == {".gitignore", "a.py", "keep.tmp"}
     assert survives_delete(tmp_path, source / "src")
 
 
 def test_a_package_named_like_its_project_is_not_taken_for_it(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     make(tmp_path / "lab", {".jetfleetignore": "lab/a", "lab/a": "", "lab/b": "", "a": "", "b": ""})
-    assert files_of(source_tree("lab", exclude=["lab/b"])) == {".jetfleetignore", "a", "b"}
+    assert files_of(listed("lab", exclude=["lab/b"])) == {".jetfleetignore", "a", "b"}
 
 
 def test_rules_above_a_checkout_do_not_count(tmp_path):
     make(tmp_path, {".gitignore": "*.py", "proj/.git/HEAD": "", "proj/src/a.py": ""})
-    assert files_of(source_tree(str(tmp_path / "proj/src"))) == {"a.py"}
+    assert files_of(listed(str(tmp_path / "proj/src"))) == {"a.py"}
 
 
 @pytest.mark.parametrize("rule", ["data/", "data/*", "/data/**", "*"])
 def test_an_ignored_folder_is_sent_when_it_is_the_source(tmp_path, rule):
     rules = {".gitignore": f"*.jpg\n{rule}", ".jetfleetignore": "data/\nwifi.conf"}
     make(tmp_path, rules | {"data/1.jpg": "", "data/wifi.conf": ""})
-    assert files_of(source_tree(str(tmp_path / "data"))) == {"1.jpg"}
+    assert files_of(listed(str(tmp_path / "data"))) == {"1.jpg"}
 
 
 def test_what_is_left_out_is_named_with_its_reason(tmp_path):
     environments = {".venv/pyvenv.cfg": "", ".venv/python": "->/bin/sh", "conda/conda-meta/x": ""}
     others = {".gitignore": "data/\n*.pt", "data/x": "", "a.pt": "", "__pycache__/a": ""}
-    tree = source_tree(str(make(tmp_path, environments | others)))
+    tree = listed(str(make(tmp_path, environments | others)))
     assert files_of(tree) == {".gitignore"}
     assert left_out_text(tree) == (
         "left out: .venv/, conda/ (virtual environment); data/, a.pt (.gitignore)"

@@ -11,7 +11,7 @@ from transfer.test_sync import make, seen
 from jetfleet.engine import sync
 from jetfleet.engine.sync import IncompleteError, Options
 from jetfleet.errors import InputError, JetfleetError
-from jetfleet.fleet.launch.source import source_tree
+from jetfleet.fleet.launch.source import CopyOptions, source_tree
 from jetfleet.fleet.launch.transfer import push_to
 from jetfleet.node.sync.record import Origin
 
@@ -46,7 +46,9 @@ def contents(folder):
 
 def push(source="src", dest="dest", node=None, check=False, **options):
     host = (node or Loopback()).host(check=check)
-    return push_to(host, source_tree(source, **options), os.path.abspath(dest))
+    for_job = options.pop("for_job", False)
+    tree = source_tree(source, CopyOptions(**options), for_job=for_job)
+    return push_to(host, tree, os.path.abspath(dest))
 
 
 def pull(source="src", dest="dest", force=False, **options):
@@ -194,7 +196,7 @@ def test_a_job_folder_from_before_the_record_is_taken_over():
     write("src", {"a.py": "", "lib/b.py": ""}, age=100)
     sync.push(Loopback().host(), sync.local_tree(Path("src"), Options()), "dest")
     host = Loopback().host()
-    push_to(host, source_tree("src", for_job=True), os.path.abspath("dest"))
+    push_to(host, source_tree("src", CopyOptions(), for_job=True), os.path.abspath("dest"))
     assert not host.outcome.changes
     os.system("rm -r src/lib")
     assert push(for_job=True).removed == ["lib/b.py", "lib"]

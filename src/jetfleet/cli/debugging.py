@@ -24,8 +24,8 @@ def debugging_variables(
     runner: HostRunner,
     request: JobRequest,
     placement: Placement,
-) -> dict[str, str] | None:
-    """Open the tunnel for `--debug`, and return the job's variables. None if its node failed."""
+) -> dict[str, str]:
+    """Open the tunnel for `--debug`, and return the job's variables."""
     if args.debug is None:
         return {}
     for option in filter(vars(args).get, _EXCLUDED_OPTIONS):
@@ -38,8 +38,6 @@ def debugging_variables(
     session.callback(tunnel.drain)
     slots = {host: share.slots for host, share in placement[request.parts[0].name].items()}
     debuggee = debugging.prepare(runner, tunnel, args.debug, slots, warn)
-    if debuggee is None:
-        return None
     lead = f"Rank {debuggee.rank} on {debuggee.host} will wait for a debugger at "
     advice = '. For VS Code, add this to "configurations" in .vscode/launch.json:'
     entry = json.dumps(debuggee.editor_entry(request.push))

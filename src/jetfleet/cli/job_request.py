@@ -16,7 +16,7 @@ from jetfleet.fleet.launch.job import Mode
 from jetfleet.fleet.launch.job_file import JobFile, load_job_file
 from jetfleet.fleet.launch.origin import Origin
 from jetfleet.fleet.launch.request import JobRequest, PartRequest, check_words
-from jetfleet.fleet.launch.source import source_tree
+from jetfleet.fleet.launch.source import CopyOptions, source_tree
 from jetfleet.node.launch.folder import WORK_FOLDER
 from jetfleet.node.launch.policy import Policy
 from jetfleet.node.values import TextValue
@@ -56,8 +56,8 @@ def read_folder(args: argparse.Namespace) -> tuple[Tree | None, Origin]:
     folder = Path(args.push).expanduser()
     if not args.push or not folder.is_dir():
         raise InputError(f"there is no folder '{args.push}'", location=Location("--push"))
-    tree = source_tree(args.push, follow_links=args.follow_links, force=args.force, for_job=True)
-    return tree, Origin.of(folder)
+    given = CopyOptions(follow_links=args.follow_links, force=args.force)
+    return source_tree(args.push, given, for_job=True), Origin.of(folder)
 
 
 def _read_command(args: argparse.Namespace) -> JobFile:

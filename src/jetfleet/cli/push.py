@@ -11,24 +11,18 @@ from jetfleet.engine.host import Host
 from jetfleet.engine.runner import HostRunner
 from jetfleet.engine.sync import Transfer
 from jetfleet.fleet.launch.claim import check_jobs_spared
-from jetfleet.fleet.launch.source import source_tree, without_secrets
+from jetfleet.fleet.launch.source import CopyOptions, source_tree, without_secrets
 from jetfleet.fleet.launch.spread import spreader
 from jetfleet.fleet.launch.transfer import push_to
 from jetfleet.report.transfers import left_out_lines
 
 
 def run(args: argparse.Namespace) -> int:
-    options = {
-        "exclude": args.exclude,
-        "delete": args.delete,
-        "everything": args.no_ignore,
-        "follow_links": args.follow_links,
-        "force": args.force,
-    }
+    given = CopyOptions(args.exclude, args.delete, args.follow_links, args.force, args.no_ignore)
     if args.holder is not None:
         paths = (args.source, args.dest)
-        return copy(args, lambda _, runner: spreader(runner, args.holder, *paths, **options))
-    tree = source_tree(args.source, dest=args.dest, **options)
+        return copy(args, lambda _, runner: spreader(runner, args.holder, *paths, given))
+    tree = source_tree(args.source, given, dest=args.dest)
     left_out: dict[str, str] = {}
 
     def prepare(session: Session, runner: HostRunner) -> Callable[[Host], Transfer]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from jetfleet.cli.debugging import debugging_variables
 from jetfleet.cli.job_request import read_folder, read_request
 from jetfleet.cli.job_session import JobSession
-from jetfleet.engine.runner import HostRunner
+from jetfleet.engine.runner import HostFailedError, HostRunner
 from jetfleet.fleet.common.extra_vars import refuse_unread_extra_vars
 from jetfleet.fleet.launch.follow import Follower
 from jetfleet.fleet.launch.job import Job, State
@@ -28,10 +28,12 @@ def run(args: argparse.Namespace) -> int:
         request = read_request(args, session.findings)
 
         def work(runner: HostRunner) -> None:
-            job = session.job = _start(args, session, runner, request)
-            if job:
-                session.say([started_line(job)])
-            if job and not args.detach:
+            try:
+                job = session.job = _start(args, session, runner, request)
+            except HostFailedError:
+                return
+            session.say([started_line(job)])
+            if not args.detach:
                 session.view.expect_output()
                 stopping = [Span(f" Stopping {job.name} on all nodes...", "yellow")]
                 follower = Follower(runner, job, runner.names, timestamps=args.timestamps)
@@ -53,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _start(
     args: argparse.Namespace, session: JobSession, runner: HostRunner, request: JobRequest
-) -> Job | None:
+) -> Job:
     if not request.file:
         refuse_unread_extra_vars(runner.run, request.parts[0].command)
     placement = place(runner.run, request)
@@ -61,15 +63,14 @@ def _start(
     runner.names = tuple(n for n in runner.names if any(n in each for each in placement.values()))
     variables = debugging_variables(args, session, runner, request, placement)
     turn = Turn(runner, request)
-    if variables is None or not turn.take():
-        return None
+    turn.take()
     # The folder may have changed meanwhile.
     tree, origin = read_folder(args) if turn.has_waited else (request.tree, request.origin)
     if tree:
         tree = without_secrets(tree, runner.run, session.vault_password_files)
         session.say(left_out_lines(tree))
-        if not all(check_command(runner, tree, p.command, str(request.cwd)) for p in request.parts):
-            return None
+        for part in request.parts:
+            check_command(runner, tree, part.command, str(request.cwd))
     return start(runner, replace(request, tree=tree, origin=origin, variables=variables), placement)
 
 

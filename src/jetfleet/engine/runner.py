@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -22,6 +22,10 @@ T = TypeVar("T")
 
 # These fail one host. Any other exception is a bug, and ends the run.
 HOST_ERRORS = (JetfleetError, TaskError, OSError)
+
+
+class HostFailedError(Exception):
+    """Work that needs all its hosts failed on one. The runner has reported why."""
 
 
 def describe_failure(error: JetfleetError | TaskError | OSError) -> tuple[Status, Problem, Result]:
@@ -121,6 +125,15 @@ class HostRunner:
             if announce:
                 self.run.events.emit(TaskFinished(title, names))
         return {name: results[name] for name in names if name in results}
+
+    def on_all(
+        self, title: str, work: Callable[[Host], T], hosts: Sequence[str] = (), **options: bool
+    ) -> dict[str, T]:
+        """Like `each`, but raise HostFailedError if a host fails. Without `hosts`, use all."""
+        results = self.each(title, work, hosts or self.names, **options)
+        if len(results) < len(hosts or self.names):
+            raise HostFailedError
+        return results
 
     def _report(self, host: Host, title: str, work: Callable[[], object]) -> None:
         started, outcome = time.monotonic(), host.outcome

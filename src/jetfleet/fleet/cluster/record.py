@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv4Network
-from typing import Any
+from typing import Annotated
 
 from jetfleet.engine.host import Host
-from jetfleet.engine.replies import MALFORMED
+from jetfleet.engine.replies import MALFORMED, typed
 from jetfleet.errors import JetfleetError
 from jetfleet.fleet.cluster.values import Slots
 from jetfleet.fleet.common import checked
 from jetfleet.node.cluster.membership import RECORD_FILE
 from jetfleet.node.lib.stored import Document, StoredFormat
+
+_Address = Annotated[IPv4Address, checked.address]
+_Key = Annotated[str, checked.key]
+_Slots = Annotated[int, lambda slots: Slots(slots).number]
 
 
 @dataclass(frozen=True)
@@ -27,17 +30,17 @@ class Member:
     """
 
     name: str
-    address: IPv4Address
-    subnet: IPv4Network | None
-    user: str
-    ssh_port: int
-    slots: int
-    public_key: str | None
-    host_keys: tuple[str, ...]
-    board: str | None = None
-    other_addresses: tuple[IPv4Address, ...] = ()
-    revision: int = field(default=0, compare=False)
-    hostname: str | None = None
+    address: _Address
+    subnet: Annotated[IPv4Network, IPv4Network] | None
+    user: Annotated[str, checked.user]
+    ssh_port: Annotated[int, checked.port]
+    slots: _Slots
+    public_key: _Key | None
+    host_keys: tuple[_Key, ...]
+    board: Annotated[str, checked.board] | None = None
+    other_addresses: tuple[_Address, ...] = ()
+    revision: checked.Count = field(default=0, compare=False)
+    hostname: Annotated[str | None, plain_hostname] = None
 
     @property
     def addresses(self) -> tuple[IPv4Address, ...]:
@@ -70,7 +73,7 @@ def load(host: Host, text: str | None) -> Record:
 
 def parse(text: str) -> Record:
     document = _FORMAT.load(text)
-    return Record(str(document["cluster"]), tuple(map(_member, document["members"])))
+    return Record(str(document["cluster"]), typed(document["members"], tuple[Member, ...]))
 
 
 def dump(record: Record) -> str:
@@ -99,20 +102,3 @@ def _entry(member: Member) -> Document:
         "host_keys": member.host_keys,
         "revision": member.revision,
     }
-
-
-def _member(entry: Mapping[str, Any]) -> Member:
-    return Member(
-        name=str(entry["name"]),
-        board=None if entry["board"] is None else checked.board(entry["board"]),
-        hostname=plain_hostname(entry.get("hostname")),
-        address=checked.address(entry["address"]),
-        other_addresses=tuple(map(checked.address, entry["other_addresses"])),
-        subnet=None if entry["subnet"] is None else IPv4Network(entry["subnet"]),
-        user=checked.user(entry["user"]),
-        ssh_port=checked.port(entry["ssh_port"]),
-        slots=Slots(entry["slots"]).number,
-        public_key=None if entry["public_key"] is None else checked.key(entry["public_key"]),
-        host_keys=tuple(map(checked.key, entry["host_keys"])),
-        revision=checked.whole_number(entry["revision"], "a revision", 0, 1 << 53),
-    )

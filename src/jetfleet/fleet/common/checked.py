@@ -1,25 +1,12 @@
-"""Checks for values that go into other nodes' files. A bad one raises ValueError."""
+"""Checks for values that come from nodes. A bad one raises ValueError."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from ipaddress import IPv4Address
+from typing import Annotated, Any, cast
 
-from jetfleet.engine.replies import MALFORMED
-from jetfleet.errors import JetfleetError
 from jetfleet.transport.public_key import PublicKey
-
-
-@contextmanager
-def from_node(subject: str) -> Iterator[None]:
-    try:
-        yield
-    except MALFORMED as error:
-        raise JetfleetError(
-            f"what the node says of {subject} cannot be used", evidence=str(error)[:200]
-        ) from None
 
 
 def address(value: object) -> IPv4Address:
@@ -51,8 +38,16 @@ def board(value: object) -> str:
     return _matching(r"[0-9a-f]{16}", value, "a board id")
 
 
+def commit(value: object) -> str:
+    return _matching(r"[0-9a-f]{40,64}", value, "a commit")
+
+
 def port(value: object) -> int:
     return whole_number(value, "a port", 1, 65535)
+
+
+def count(value: object) -> int:
+    return whole_number(value, "a whole number", 0, 1 << 62)
 
 
 def whole_number(value: object, what: str, lowest: int, highest: int) -> int:
@@ -61,10 +56,10 @@ def whole_number(value: object, what: str, lowest: int, highest: int) -> int:
     return value
 
 
-def measurement(value: object) -> float | None:
+def measurement(value: Any) -> float | None:
     """Accept a finite number, or None for a missing sensor."""
-    if value is None or (isinstance(value, int | float) and abs(value) < 1e18):
-        return value
+    if value is None or (type(value) in (int, float) and abs(value) < 1e15):
+        return cast("float | None", value)
     raise ValueError(f"{value!r} is not a measurement")
 
 
@@ -72,3 +67,8 @@ def _matching(pattern: str, value: object, what: str) -> str:
     if not isinstance(value, str) or not re.fullmatch(pattern, value, re.ASCII):
         raise ValueError(f"{value!r} is not {what}")
     return value
+
+
+# For the fields of a record that `typed` reads.
+Count = Annotated[int, count]
+Measurement = Annotated[float | None, measurement]

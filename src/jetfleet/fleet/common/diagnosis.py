@@ -45,7 +45,7 @@ def diagnose(error: str, earlier: str = "") -> Diagnosis | None:
 
 def diagnose_failure(output: str, end: str) -> Diagnosis | None:
     """Return why a program failed. `end` says how, as "was killed by SIGKILL" does."""
-    # SIGKILL gives no time for last words, so the output is about something else.
+    # SIGKILL leaves no time to print an error, so the output is about something else.
     return diagnose(end if "SIGKILL" in end else f"{fatal_error(output)}\n{end}", output)
 
 

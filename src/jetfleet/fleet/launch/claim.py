@@ -12,17 +12,18 @@ from functools import partial
 from pathlib import Path
 
 from jetfleet.engine.host import Host, Outcome
+from jetfleet.engine.replies import entry, typed
 from jetfleet.engine.runner import HostRunner
 from jetfleet.engine.sync import IncompleteError, Source, Transfer, Tree
 from jetfleet.errors import InputError, JetfleetError, Problem
 from jetfleet.events import Warned
+from jetfleet.fleet.launch.job import CheckedName
 from jetfleet.fleet.launch.request import JobRequest
 from jetfleet.fleet.launch.transfer import push_to
 from jetfleet.node.jobs.control import locked
 from jetfleet.node.launch.claim import claim_job, jobs_in, release_claim
 from jetfleet.node.launch.folder import JobName
 from jetfleet.node.lib.stored import StoredFormat
-from jetfleet.node.model import Result
 from jetfleet.node.sync.steps import ADJUST
 from jetfleet.paths import state_dir
 
@@ -36,30 +37,22 @@ class _Answer:
 
     is_active: bool
     was_used: bool
-    starting: tuple[str, ...]
-    running: tuple[str, ...]
+    starting: tuple[CheckedName, ...]
+    running: tuple[CheckedName, ...]
     may_be_shared: bool
 
 
-@dataclass(frozen=True)
-class Claim:
-    """The job's name, and the nodes on which it must push to a copy of its folder."""
+def claim(
+    runner: HostRunner, request: JobRequest, known_names: Iterable[str]
+) -> tuple[str, dict[str, Path]]:
+    """Return the job's name, and its folder on the nodes where it must push to a copy.
 
-    name: str
-    copies: Mapping[str, Path]
-
-
-def claim(runner: HostRunner, request: JobRequest, known_names: Iterable[str]) -> Claim | None:
-    """Return None if a node failed. Raises InputError.
-
-    The claim lasts until the job starts or the connections close.
+    The claim lasts until the job starts or the connections close. Raises InputError.
     """
     taken, awaited = set(known_names), set[str]()
     while True:
         name = request.name or _next_name(runner, request, taken)
-        answers = runner.each(_TITLE, partial(_ask, request, name), announce=False)
-        if len(answers) < len(runner.names):
-            return None
+        answers = runner.on_all(_TITLE, partial(_ask, request, name), announce=False)
         active = [host for host, each in answers.items() if each.is_active]
         starting = {other for each in answers.values() for other in each.starting}
         if request.name and active:
@@ -70,8 +63,7 @@ def claim(runner: HostRunner, request: JobRequest, known_names: Iterable[str]) -
         if not request.name and (active or any(each.was_used for each in answers.values())):
             taken.add(name)
         elif not starting:
-            copies = _plan_copies(runner, request, answers)
-            return None if copies is None else Claim(name, copies)
+            return name, _plan_copies(runner, request, answers)
         for other in sorted(starting - awaited):
             message = f"waiting for {other}, which is being started in the same folder"
             runner.run.events.emit(Warned(Problem(message)))
@@ -84,7 +76,7 @@ def claim(runner: HostRunner, request: JobRequest, known_names: Iterable[str]) -
 def _ask(request: JobRequest, name: str, host: Host) -> _Answer:
     return host.ask(
         claim_job,
-        _parse_answer,
+        lambda reply: typed(reply, _Answer),
         name=JobName(name),
         job_id=request.id,
         cwd=request.cwd,
@@ -92,20 +84,10 @@ def _ask(request: JobRequest, name: str, host: Host) -> _Answer:
     )
 
 
-def _parse_answer(reply: Result) -> _Answer:
-    starting, running = _job_names(reply, "starting"), _job_names(reply)
-    is_active, was_used = bool(reply["is_active"]), bool(reply["was_used"])
-    return _Answer(is_active, was_used, starting, running, bool(reply["may_be_shared"]))
-
-
-def _job_names(reply: Result, key: str = "running") -> tuple[str, ...]:
-    return tuple(JobName(each).text for each in reply[key])
-
-
 def _plan_copies(
     runner: HostRunner, request: JobRequest, answers: Mapping[str, _Answer]
-) -> dict[str, Path] | None:
-    """Return the job's own folder on each node where it cannot share. None if a node failed."""
+) -> dict[str, Path]:
+    """Return the job's own folder on each node where it cannot share."""
     tree, in_use = request.tree, [host for host, each in answers.items() if each.running]
     if tree is None or not in_use:
         return {}
@@ -115,9 +97,9 @@ def _plan_copies(
             return True
         return bool(_changed_paths(_dry_run(host, tree, str(request.cwd))))
 
-    found = runner.each(f"Compare {request.push}", must_copy, in_use)
+    found = runner.on_all(f"Compare {request.push}", must_copy, in_use)
     folder = Path(f"{request.cwd}@{request.id[:8]}")
-    return {host: folder for host in found if found[host]} if len(found) == len(in_use) else None
+    return {host: folder for host in found if found[host]}
 
 
 def check_jobs_spared(
@@ -137,7 +119,8 @@ def check_jobs_spared(
 
 
 def _jobs_using(host: Host, folder: str, paths: list[str] | None = None) -> list[str]:
-    return list(host.as_login.ask(jobs_in, _job_names, folder=Path(folder), paths=paths))
+    parse = entry("running", list[CheckedName])
+    return host.as_login.ask(jobs_in, parse, folder=Path(folder), paths=paths)
 
 
 def _dry_run(host: Host, tree: Tree, dest: str, source: Source | None = None) -> Transfer:

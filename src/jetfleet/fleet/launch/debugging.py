@@ -57,16 +57,14 @@ def prepare(
     rank: int,
     slots: Mapping[str, int],
     on_error: Callable[[JetfleetError], None],
-) -> Debuggee | None:
-    """Lead the tunnel to a free port of the rank's node. Return None if that node fails."""
+) -> Debuggee:
+    """Lead the tunnel to a free port of the rank's node. Raises HostFailedError."""
     hosts = [host for host in runner.names for _ in range(slots[host])]
     if rank >= len(hosts):
         message = f"there is no rank {rank}: the job has ranks 0 to {len(hosts) - 1}"
         raise InputError(message, location=Location("--debug"))
     name, run = hosts[rank], runner.run
-    ports = runner.each("Find a port for the debugger", lambda host: free_port(host, None), [name])
-    if not ports:
-        return None
+    ports = runner.on_all("Find a port for the debugger", free_port, [name])
     connect = partial(run.pool.connector.connect, run.settings([name])[name].target)
     tunnel.serve(connect, (LOOPBACK, ports[name]), on_error, waits=True)
     return Debuggee(rank, name, ports[name], tunnel.port)

@@ -10,13 +10,15 @@ from jetfleet.errors import InputError, suggest
 from jetfleet.fleet.launch.job import Job, NodeJob, State, assemble, meant_by_name
 from jetfleet.node.launch.watch import list_jobs
 
+TITLE = "Look for jobs"
+
 
 def jobs_on(host: Host) -> list[NodeJob]:
     return host.ask(list_jobs, lambda reply: list(map(NodeJob.parse, reply["jobs"])))
 
 
 def all_jobs(runner: HostRunner) -> list[Job]:
-    return _ask(runner)[0]
+    return assemble(runner.each(TITLE, jobs_on))
 
 
 def job_named(runner: HostRunner, name: str) -> Job | None:
@@ -24,7 +26,8 @@ def job_named(runner: HostRunner, name: str) -> Job | None:
 
     None if it may be on a node that did not answer.
     """
-    jobs, all_answered = _ask(runner)
+    found = runner.each(TITLE, jobs_on)
+    jobs = assemble(found)
     stem, _, id_start = name.partition("@")
     named = [job for job in jobs if job.name == stem and job.description.id.startswith(id_start)]
     named = named or [job for job in jobs if job.description.id == name]
@@ -38,13 +41,7 @@ def job_named(runner: HostRunner, name: str) -> Job | None:
             evidence="\n".join(f"{job.full_name} on {', '.join(job.by_host)}" for job in meant),
             hint="Give one of these names, or choose by its nodes with -l.",
         )
-    if not named and all_answered:
+    if not named and len(found) == len(runner.names):
         hint = suggest(name, (job.name for job in jobs), "`jetfleet jobs INVENTORY` lists them.")
         raise InputError(f"there is no job '{name}' on these nodes", hint=hint)
     return next(iter(meant_by_name(named).values()), None)
-
-
-def _ask(runner: HostRunner) -> tuple[list[Job], bool]:
-    found = runner.each("Look for jobs", jobs_on)
-    jobs = assemble((host, node_job) for host, node_jobs in found.items() for node_job in node_jobs)
-    return jobs, len(found) == len(runner.names)

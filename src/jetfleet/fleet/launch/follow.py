@@ -4,89 +4,27 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from jetfleet.engine.host import Host
-from jetfleet.engine.replies import parse_reply
 from jetfleet.engine.runner import HostRunner
-from jetfleet.errors import JetfleetError, Problem
+from jetfleet.errors import Problem
 from jetfleet.events import HostFinished, Status, TaskFinished, TaskStarted, Warned
-from jetfleet.fleet.common import checked
 from jetfleet.fleet.common.command import BACKLOG_END, MAX_BACKLOG, OutputLines
 from jetfleet.fleet.common.follow_log import follow_log
 from jetfleet.fleet.launch.blame import FREE_SPACE, first_failure
 from jetfleet.fleet.launch.investigate import investigate
-from jetfleet.fleet.launch.job import Job, NodeJob, State
+from jetfleet.fleet.launch.job import Job, State
+from jetfleet.fleet.launch.log import Log, Timestamps
 from jetfleet.fleet.launch.stop import stop
-from jetfleet.fleet.launch.timestamps import Timestamps
-from jetfleet.node.agent.wire import CHUNK_SIZE
 from jetfleet.node.launch import policy
 from jetfleet.node.launch.folder import AFTER_FAILURE, ON_REQUEST, JobName
 from jetfleet.node.launch.resume import resume_job
-from jetfleet.node.launch.watch import read_job, watch_job
-from jetfleet.remote.messages import Request
 
 # How long a lost node is tried again once there is nothing else to follow.
 _PATIENCE_SECONDS = 20.0
-# By this much of what was last read, a log that was emptied and has grown again is recognized.
-_LAST_READ_BYTES = 256
 # Ctrl-C has to wait until a piece has been shown, which takes long if its lines are short.
 _SHOWN_PIECE_BYTES = 32 << 10
-
-
-@dataclass
-class Log:
-    """How far one node's log has been read."""
-
-    job: Job
-    take: Callable[[bytes], None]
-    offset: int = 0
-    on_emptied: Callable[[], None] = lambda: None
-    piece_size: int = CHUNK_SIZE
-    last_read: bytes = b""
-    # Called with the offset that a read has reached, when the node can be asked again.
-    after_read: Callable[[Host, int], None] = lambda _host, _offset: None
-
-    def read_on(self, host: Host, *, wait: bool) -> int:
-        """Read one piece, and return the log's size."""
-
-        def on_output(_stream: str, data: bytes) -> None:
-            self.offset += len(data)
-            self.last_read = (self.last_read + data)[-_LAST_READ_BYTES:]
-            self.take(data)
-
-        which = {"name": self.job.name, "job_id": self.job.description.id}
-        arguments = {
-            **which,
-            "offset": self.offset,
-            "limit": self.piece_size,
-            "last_read": self.last_read.hex(),
-            "wait": wait,
-        }
-        reply = host.send(Request(watch_job, arguments, on_output=on_output))
-        self.after_read(host, self.offset)
-        if "job" not in reply:
-            raise JetfleetError(f"the job {self.job.name} was removed from this node")
-        self.job.by_host[host.name] = NodeJob.parse(reply["job"])
-        if reply.get("was_emptied") and self.offset:
-            self.seek(0)
-            self.on_emptied()
-        return parse_reply(watch_job, _position, reply.get("size"))
-
-    def seek(self, offset: int) -> None:
-        self.offset, self.last_read = offset, b""
-
-    def start_of_tail(self, host: Host, lines: int) -> int:
-        """Return the offset of the last `lines` lines."""
-        name, job_id = JobName(self.job.name), self.job.description.id
-        reply = host.call(read_job, name=name, job_id=job_id, tail=lines)
-        return parse_reply(read_job, _position, reply.get("offset", 0))
-
-    def catch_up(self, host: Host) -> None:
-        """Read up to where the log ends now, however fast it grows."""
-        end = self.read_on(host, wait=False)
-        while self.offset < end:
-            end = min(end, self.read_on(host, wait=False))
 
 
 class Follower:
@@ -165,7 +103,7 @@ class Follower:
         self._catch_up(stopped)
 
     def _skip_backlog(self, host: Host) -> None:
-        """Go to the job's last words, since someone who pressed Ctrl-C is waiting."""
+        """Go to the end of the log, since someone who pressed Ctrl-C is waiting."""
         log = self._log_of(host)
         end = log.start_of_tail(host, 0)
         if end - log.offset > MAX_BACKLOG:
@@ -273,7 +211,3 @@ class Follower:
 
     def _warn(self, host: Host, message: str) -> None:
         host.events.emit(Warned(Problem(message)))
-
-
-def _position(value: object) -> int:
-    return checked.whole_number(value, "a size", 0, 1 << 62)

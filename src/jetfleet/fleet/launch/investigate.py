@@ -16,12 +16,13 @@ from jetfleet.engine.runner import HostRunner
 from jetfleet.errors import JetfleetError, Problem
 from jetfleet.fleet.common.diagnosis import diagnose_failure, fatal_error, missing_daemon
 from jetfleet.fleet.common.signatures import KILLED, MPI_DIFFERS, RANKS_DIFFER, USE_LESS_RAM
-from jetfleet.fleet.launch.blame import describe_fault, first_failure
+from jetfleet.fleet.launch.blame import Failure, describe_fault, first_failure
 from jetfleet.fleet.launch.job import Fault, Job
-from jetfleet.node.launch.evidence import has_file, read_code, read_kills
+from jetfleet.node.launch.evidence import has_file, read_code
 from jetfleet.node.launch.folder import JobName
 from jetfleet.node.model import Result
 from jetfleet.node.openmpi.probe import has_program, read_version_on_path
+from jetfleet.node.verify.machine import read_memory
 
 T = TypeVar("T")
 # The node at fault, and its problem.
@@ -52,24 +53,19 @@ def investigate(runner: HostRunner, job: Job, names: Iterable[str]) -> None:
         return
     present = [name for name in names if name in job.by_host and not job.by_host[name].is_away]
     answering = [name for name in present if name not in runner.failures]
-    inquiry = _Inquiry(runner, job, answering, failure.host, fault, failure.problem)
-    if finding := inquiry.find():
+    if finding := _Investigation(runner, job, answering, fault, failure).find():
         job.findings[failure.problem] = finding
 
 
-class _Inquiry:
+class _Investigation:
+    """Looks into the `fault` that came first, which `failure` describes."""
+
     def __init__(
-        self,
-        runner: HostRunner,
-        job: Job,
-        names: list[str],
-        host: str,
-        fault: Fault,
-        problem: Problem,
+        self, runner: HostRunner, job: Job, names: list[str], fault: Fault, failure: Failure
     ) -> None:
         self._runner, self._job, self._names = runner, job, names
-        self._host, self._fault, self._problem = host, fault, problem
-        self._end = describe_fault(job.by_host[host], fault)
+        self._host, self._fault, self._problem = failure.host, fault, failure.problem
+        self._end = describe_fault(job.by_host[failure.host], fault)
         self._which: dict[str, Any] = {"name": JobName(job.name), "job_id": job.description.id}
 
     def find(self) -> Finding | None:
@@ -85,7 +81,7 @@ class _Inquiry:
         return None
 
     def _kill(self, *, is_expected: bool) -> Finding | None:
-        found = self._ask(lambda host: host.ask(read_kills, _parse_kills), [self._host])
+        found = self._ask(lambda host: host.ask(read_memory, _parse_kills), [self._host])
         ago = time.monotonic() - self._fault.when
         if not found or not 0 <= ago < 23 * 3600:
             return None

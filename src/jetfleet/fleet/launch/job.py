@@ -8,8 +8,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
+from jetfleet.engine.replies import typed
 from jetfleet.errors import Problem
 from jetfleet.fleet.common import checked
 from jetfleet.fleet.launch.origin import Origin
@@ -20,6 +21,10 @@ from jetfleet.node.launch.folder import MAIN_PART, ON_REQUEST, JobName
 from jetfleet.node.launch.policy import Ending, Policy, shows_lost_peer
 
 _SIGNALLED = 128
+
+CheckedName = Annotated[str, lambda name: JobName(name).text]
+_Command = Annotated[tuple[str, ...], lambda words: tuple(SECRETS.mask_command([*map(str, words)]))]
+_Slots = Annotated[int, lambda slots: checked.whole_number(slots, "slots", 1, 1 << 20)]
 
 
 class Mode(str, Enum):
@@ -48,8 +53,8 @@ _STATE_AFTER = {
 class Rank(NamedTuple):
     """Ranks count within their part."""
 
-    part: str
-    number: int
+    part: CheckedName
+    number: checked.Count
 
     def __str__(self) -> str:
         return f"rank {self.number}" + ("" if self.part == MAIN_PART else f" of {self.part}")
@@ -59,21 +64,11 @@ class Rank(NamedTuple):
 class Part:
     """One command of a job. `command` is for display: its secrets are masked."""
 
-    name: str
+    name: CheckedName
     mode: Mode
-    command: tuple[str, ...]
+    command: _Command
     nodes: tuple[str, ...]
-    slots: tuple[int, ...]
-
-    @classmethod
-    def parse(cls, name: str, record: Mapping[str, Any]) -> Part:
-        return cls(
-            name=JobName(name).text,
-            mode=Mode(record["mode"]),
-            command=tuple(SECRETS.mask_command(list(map(str, record["command"])))),
-            nodes=tuple(map(str, record["nodes"])),
-            slots=tuple(checked.whole_number(n, "slots", 1, 1 << 20) for n in record["slots"]),
-        )
+    slots: tuple[_Slots, ...]
 
 
 @dataclass(frozen=True)
@@ -84,35 +79,26 @@ class Description:
     """
 
     id: str
-    name: str
+    name: CheckedName
     mode: Mode
-    command: tuple[str, ...]
+    command: _Command
     nodes: tuple[str, ...]
-    slots: tuple[int, ...]
-    started: float
+    slots: tuple[_Slots, ...]
+    started: Annotated[float, _seconds]
     parts: tuple[Part, ...]
-    policy: Policy
-    origin: Origin | None
+    policy: Policy = field(default_factory=Policy)
+    origin: Origin | None = None
     # Only the names of the user's variables, since any value may be a secret.
-    env: tuple[str, ...]
+    env: tuple[str, ...] = ()
 
     @classmethod
     def parse(cls, record: Mapping[str, Any]) -> Description:
-        whole, rules = Part.parse(MAIN_PART, record), Policy(**record.get("policy", {}))
-        checked.whole_number(rules.restarts, "a number of restarts", 0, 1 << 20)
-        return cls(
-            id=str(record["id"]),
-            name=JobName(record["name"]).text,
-            mode=whole.mode,
-            command=whole.command,
-            nodes=whole.nodes,
-            slots=whole.slots,
-            started=_seconds(record["started"]),
-            parts=tuple(Part.parse(p["name"], p) for p in record.get("parts", ())) or (whole,),
-            policy=rules._replace(restart_timeout=_seconds(rules.restart_timeout)),
-            origin=Origin.parse(record["origin"]) if record.get("origin") else None,
-            env=tuple(map(str, record.get("env", ()))),
-        )
+        # A job of the first release has no `parts`, and is its own only part.
+        parts = record.get("parts") or [{**record, "name": MAIN_PART}]
+        job = typed({**record, "parts": parts}, cls)
+        checked.count(job.policy.restarts)
+        _seconds(job.policy.restart_timeout)
+        return job
 
 
 @dataclass(frozen=True)
@@ -154,43 +140,42 @@ class NodeJob:
     awaits: int | None
     is_resumable: bool
     folder: str | None
-    # It is lost by its peers' word, and has not answered since.
+    # Its peers have reported it lost, and it has not answered since.
     is_away: bool = False
 
     @classmethod
     def parse(cls, record: Any) -> NodeJob:
-        with checked.from_node("a job"):
-            for secret in record["secrets"]:
-                SECRETS.add(str(secret))
-            job, state = Description.parse(record["job"]), State(record["state"])
-            faults = tuple(map(_fault, record["faults"]))
-            if state is not State.RUNNING and (faults or record["stopped"]):
-                state = State.FAILED if faults else State.STOPPED
-            ranks = {_rank(number, *part): _exit_code(rc) for number, rc, *part in record["ranks"]}
-            # torchrun and mpirun put an exit code of their own in the place of a rank's.
-            codes = [*(_exit_code(fault.rc) for fault in faults), *ranks.values()]
-            rc = next(filter(None, codes), _exit_code(record["rc"]))
-            ending, awaits = record.get("ending"), record.get("awaits")
-            return cls(
-                job=job,
-                node_rank=_node(record["job"]["node_rank"], job),
-                state=state,
-                rc=None if state is State.RUNNING else rc,
-                seconds=None if record["seconds"] is None else _seconds(record["seconds"]),
-                ranks=ranks,
-                faults=faults,
-                restarted=bool(record["restarted"]),
-                stop_was_asked=record["reason"] == ON_REQUEST
-                or bool(ending and ending["cause"] == policy.REQUEST),
-                is_earlier=bool(record["is_earlier"]),
-                full_disk=str(record["full_disk"]) if record["full_disk"] else None,
-                usage=Usage.parse(record.get("usage", {})),
-                restarts=tuple(_ending(each, job) for each in record.get("restarts", ())),
-                ending=_ending(ending, job) if ending else None,
-                awaits=None if awaits is None else _node(awaits, job),
-                is_resumable=bool(record.get("is_resumable")),
-                folder=str(record["folder"]) if record.get("folder") else None,
-            )
+        for secret in record["secrets"]:
+            SECRETS.add(str(secret))
+        job, state = Description.parse(record["job"]), State(record["state"])
+        faults = tuple(map(_fault, record["faults"]))
+        if state is not State.RUNNING and (faults or record["stopped"]):
+            state = State.FAILED if faults else State.STOPPED
+        ranks = {_rank(number, *part): _exit_code(rc) for number, rc, *part in record["ranks"]}
+        # torchrun and mpirun put an exit code of their own in the place of a rank's.
+        codes = [*(_exit_code(fault.rc) for fault in faults), *ranks.values()]
+        rc = next(filter(None, codes), _exit_code(record["rc"]))
+        ending, awaits = record.get("ending"), record.get("awaits")
+        return cls(
+            job=job,
+            node_rank=_node(record["job"]["node_rank"], job),
+            state=state,
+            rc=None if state is State.RUNNING else rc,
+            seconds=None if record["seconds"] is None else _seconds(record["seconds"]),
+            ranks=ranks,
+            faults=faults,
+            restarted=bool(record["restarted"]),
+            stop_was_asked=record["reason"] == ON_REQUEST
+            or bool(ending and ending["cause"] == policy.REQUEST),
+            is_earlier=bool(record["is_earlier"]),
+            full_disk=str(record["full_disk"]) if record["full_disk"] else None,
+            usage=typed(record.get("usage", {}), Usage),
+            restarts=tuple(_ending(each, job) for each in record.get("restarts", ())),
+            ending=_ending(ending, job) if ending else None,
+            awaits=None if awaits is None else _node(awaits, job),
+            is_resumable=bool(record.get("is_resumable")),
+            folder=str(record["folder"]) if record.get("folder") else None,
+        )
 
 
 @dataclass
@@ -265,17 +250,16 @@ class Job:
 
     @property
     def seconds(self) -> float | None:
-        known = [
-            node_job.seconds for node_job in self.by_host.values() if node_job.seconds is not None
-        ]
+        known = [each.seconds for each in self.by_host.values() if each.seconds is not None]
         return max(known, default=None)
 
 
-def assemble(node_jobs: Iterable[tuple[str, NodeJob]]) -> list[Job]:
+def assemble(by_host: Mapping[str, Iterable[NodeJob]]) -> list[Job]:
     """Group what the nodes report into jobs, oldest first."""
     jobs: dict[str, Job] = {}
-    for host, node_job in node_jobs:
-        jobs.setdefault(node_job.job.id, Job(node_job.job)).by_host[host] = node_job
+    for host, node_jobs in by_host.items():
+        for node_job in node_jobs:
+            jobs.setdefault(node_job.job.id, Job(node_job.job)).by_host[host] = node_job
     return sorted(jobs.values(), key=lambda job: job.description.started)
 
 
@@ -301,7 +285,7 @@ def _fault(record: Mapping[str, Any]) -> Fault:
 
 
 def _rank(number: object, part: object = MAIN_PART) -> Rank:
-    return Rank(JobName(part).text, checked.whole_number(number, "a rank", 0, 1 << 31))
+    return typed({"part": part, "number": number}, Rank)
 
 
 def _node(value: object, job: Description) -> int:
@@ -309,9 +293,8 @@ def _node(value: object, job: Description) -> int:
 
 
 def _ending(record: Mapping[str, Any], job: Description) -> Ending:
-    ending = Ending(**record)._replace(
-        node=_node(record["node"], job), detail=str(record["detail"])
-    )
+    ending = typed(record, Ending)
+    _node(ending.node, job)
     ending.text(job.nodes)  # Raises for an unknown cause.
     return ending
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import getpass
 import os
-import re
 import socket
 import subprocess
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated
+
+from jetfleet.fleet.common import checked
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Origin:
     user: str
     host: str
     folder: str
-    commit: str | None = None
+    commit: Annotated[str, checked.commit] | None = None
     dirty: bool | None = None
 
     @classmethod
@@ -30,14 +30,6 @@ class Origin:
         changes = commit and _git(folder, "status", "--porcelain", "--", ".")
         dirty = None if changes is None else bool(changes)
         return cls(_user(), socket.gethostname(), str(folder.resolve()), commit, dirty)
-
-    @classmethod
-    def parse(cls, record: Mapping[str, Any]) -> Origin:
-        commit, dirty = record["commit"], record["dirty"]
-        if commit is not None and not re.fullmatch("[0-9a-f]{40,64}", commit):
-            raise ValueError(f"{commit!r} is not a commit")
-        user, host, folder = (str(record[key]) for key in ("user", "host", "folder"))
-        return cls(user, host, folder, commit, None if dirty is None else bool(dirty))
 
     @property
     def owner(self) -> str:

@@ -9,10 +9,10 @@ from functools import partial
 
 from jetfleet.engine.host import Host
 from jetfleet.engine.runner import HostRunner
-from jetfleet.fleet.launch.find import jobs_on
+from jetfleet.fleet.launch.find import TITLE, jobs_on
 from jetfleet.fleet.launch.job import Job, State, assemble
+from jetfleet.node.launch.clean_up import remove_job
 from jetfleet.node.launch.folder import JobName
-from jetfleet.node.launch.prune import remove_job
 
 _DAY = 24 * 3600
 
@@ -31,29 +31,29 @@ class Pruned:
 
 def prune(runner: HostRunner, days: float, *, check: bool) -> Pruned:
     """Remove the jobs that ended at least `days` ago. With `check`, only find them."""
-    found = runner.each("Look for jobs", jobs_on)
-    jobs = assemble((host, each) for host, node_jobs in found.items() for each in node_jobs)
+    found = runner.each(TITLE, jobs_on)
+    jobs = assemble(found)
     silent = set(runner.names) - set(found)
     old = [job for job in jobs if job.state is not State.RUNNING and _is_old(job, days)]
     # All nodes are asked first, so that a job never loses only some of its logs.
     busy = runner.each("Look for what they left running", partial(_remove, old, True), found)
     silent |= set(found) - set(busy)
-    spared, doomed = [], []
+    spared, removed = [], []
     for job in old:
         if hosts := sorted(silent & {*job.unseen, *job.by_host}):
             spared.append((job, f"{', '.join(hosts)} did not answer"))
         elif hosts := [host for host, ids in busy.items() if job.description.id in ids]:
             spared.append((job, f"it left processes on {', '.join(hosts)}, which `stop` ends"))
         else:
-            doomed.append(job)
-    if doomed and not check:
-        done = runner.each("Remove jobs", partial(_remove, doomed, False), busy)
-        doomed = [
+            removed.append(job)
+    if removed and not check:
+        done = runner.each("Remove jobs", partial(_remove, removed, False), busy)
+        removed = [
             job
-            for job in doomed
+            for job in removed
             if all(host in done and job.description.id not in done[host] for host in job.by_host)
         ]
-    return Pruned(doomed, [job for job in jobs if job not in doomed], spared)
+    return Pruned(removed, [job for job in jobs if job not in removed], spared)
 
 
 def _is_old(job: Job, days: float) -> bool:

@@ -11,8 +11,8 @@ from jetfleet.engine.host import Host
 from jetfleet.engine.runner import HostRunner
 from jetfleet.errors import InputError
 from jetfleet.fleet.launch.documents import job_document
-from jetfleet.fleet.launch.follow import Log
 from jetfleet.fleet.launch.job import Job
+from jetfleet.fleet.launch.log import Log
 from jetfleet.fleet.launch.saved_log import saving_log
 from jetfleet.fleet.launch.transfer import file_name
 from jetfleet.fleet.launch.usage import usage_csv

@@ -7,9 +7,11 @@ import re
 import shlex
 import socket
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from jetfleet.engine import sync
+from jetfleet.engine.replies import entry
 from jetfleet.engine.run import Run
 from jetfleet.engine.runner import HostRunner
 from jetfleet.engine.sync.batches import some_of
@@ -31,31 +33,40 @@ _OUTPUT_WORD = r"[\w.-]*(?:out(?:put)?|log(?:ger|ging)?|save|report)(?:[-_]\w+|d
 _OUTPUT = re.compile(rf"(?:>|(?<!\S)(?:-o |mkdir (?:-p )?|-{_OUTPUT_WORD} |{_OUTPUT_WORD}=))\s*\S+")
 
 
+@dataclass(frozen=True)
+class CopyOptions:
+    """The command-line options of `push` and `pull`. `everything` is `--no-ignore`."""
+
+    exclude: Sequence[str] = ()
+    delete: bool = False
+    follow_links: bool = False
+    force: bool = False
+    everything: bool = False
+
+    def for_sync(self, ignored: Sequence[str], *folders: str) -> sync.Options:
+        """Leave out `ignored` and `exclude`, whose patterns may start with one of the `folders`."""
+        try:
+            lines = (re.sub("^#", r"\\#", line) for line in self.exclude)
+            patterns = [pattern for line in lines for pattern in as_meant(line, folders)]
+        except ValueError as error:
+            hint = "Write it as in .gitignore, starting from SOURCE, such as `ckpt/` or `*.pt`."
+            raise InputError(str(error), hint=hint, location=Location("--exclude")) from None
+        return sync.Options(
+            ignore=[*(() if self.everything else ignored), *patterns],
+            follow_links=self.follow_links,
+            delete=self.delete,
+            make_way=False,
+            compress=True,
+        )
+
+
 def source_tree(
-    source: str,
-    *,
-    dest: str = "",
-    exclude: Sequence[str] = (),
-    delete: bool = False,
-    everything: bool = False,
-    follow_links: bool = False,
-    force: bool = False,
-    for_job: bool = False,
+    source: str, given: CopyOptions, *, dest: str = "", for_job: bool = False
 ) -> sync.Tree:
     """List what is to be pushed. `dest` only helps to read `exclude`. Raises InputError."""
-    path = Path(source).expanduser()
-    options = sync.Options(
-        ignore=[
-            *(() if everything else NEVER_WANTED),
-            *exclude_patterns(exclude, source, dest or source),
-        ],
-        ignore_files=() if everything else _IGNORE_FILES,
-        skip_environments=not everything,
-        follow_links=follow_links,
-        delete=delete,
-        make_way=False,
-        compress=True,
-    )
+    path, options = Path(source).expanduser(), given.for_sync(NEVER_WANTED, source, dest or source)
+    if not given.everything:
+        options = options._replace(ignore_files=_IGNORE_FILES, skip_environments=True)
     tree = sync.local_tree(path, options)
     check_links(tree, "the nodes", "name it in .jetfleetignore")
     if tree.left_out and len(tree.entries) == 1 and not for_job:
@@ -64,20 +75,9 @@ def source_tree(
             hint="`--no-ignore` sends what ignore files name.",
         )
     sender = short_id(socket.gethostname(), str(state_dir()))
-    origin = Origin(
-        sender, short_id(sender, str(path.resolve())), not tree.is_file, for_job, force, for_job
-    )
+    source_id = short_id(sender, str(path.resolve()))
+    origin = Origin(sender, source_id, not tree.is_file, for_job, given.force, for_job)
     return tree._replace(origin=origin)
-
-
-def exclude_patterns(given: Sequence[str], *folders: str) -> list[str]:
-    """Return the patterns for the values of `--exclude`, which may start with a folder."""
-    try:
-        lines = (re.sub("^#", r"\\#", line) for line in given)
-        return [pattern for line in lines for pattern in as_meant(line, folders)]
-    except ValueError as error:
-        hint = "Write it as in .gitignore, starting from SOURCE, such as `ckpt/` or `*.pt`."
-        raise InputError(str(error), hint=hint, location=Location("--exclude")) from None
 
 
 def check_links(tree: sync.Tree, where: str, how_to_leave_out: str) -> None:
@@ -128,23 +128,18 @@ def left_out_text(tree: sync.Tree) -> str:
     return f"left out: {'; '.join(parts)}" if parts else ""
 
 
-def check_command(runner: HostRunner, tree: sync.Tree, words: Sequence[str], folder: str) -> bool:
-    """Raise InputError if the command names a path that is left out, and that a node lacks.
-
-    Return whether every node could be asked.
-    """
+def check_command(runner: HostRunner, tree: sync.Tree, words: Sequence[str], folder: str) -> None:
+    """Raise InputError if the command names a path that is left out, and that a node lacks."""
     named = _left_out_among(words, tree)
     if not named:
-        return True
-    answers = runner.each(
+        return
+    parse = entry("absent", list[str])
+    answers = runner.on_all(
         "Look for what is left out",
-        lambda host: host.call(find_absent, folder=folder, paths=list(named)).get("absent"),
+        lambda host: host.ask(find_absent, parse, folder=folder, paths=list(named)),
     )
     for path, (ignored, reason) in named.items():
-        hosts = [
-            host for host, absent in answers.items() if isinstance(absent, list) and path in absent
-        ]
-        if hosts:
+        if hosts := [host for host, absent in answers.items() if path in absent]:
             local = os.path.relpath(Path(tree.base, path))
             raise InputError(
                 f"the command names {path}, which is left out ({reason}) "
@@ -152,7 +147,6 @@ def check_command(runner: HostRunner, tree: sync.Tree, words: Sequence[str], fol
                 hint=f"To send it, add the line `!{ignored}` to .jetfleetignore, or copy it once: "
                 + shlex.join(["jetfleet", "push", "INVENTORY", local, f"{folder}/{path}"]),
             )
-    return len(answers) == len(runner.names)
 
 
 def _left_out_among(words: Sequence[str], tree: sync.Tree) -> dict[str, tuple[str, str]]:

@@ -37,10 +37,16 @@ class PartSpec:
 
 @dataclass(frozen=True)
 class Setup:
-    """What one node runs a part with. `env` has the user's variables."""
+    """What one node runs a part with. `env` has the user's variables.
+
+    The `versions` of the node's first part are stored with the job. A master has a `free_port`.
+    """
 
     python: PythonSpec
     env: Mapping[str, str] = field(default_factory=dict)
+    versions: Result = field(default_factory=dict)
+    free_port: int = 0
+    lacks_gpu: bool = False
     has_accelerate: bool = False
 
 
@@ -94,18 +100,11 @@ class JobSpec:
 
 
 def start_on(
-    host: Host,
-    team: Team,
-    spec: JobSpec,
-    setups: Mapping[str, Setup],
-    timeout: int,
-    *,
-    versions: Result | None = None,
+    host: Host, team: Team, spec: JobSpec, setups: Mapping[str, Setup], timeout: int
 ) -> NodeJob:
     """Start this node's share of the job. All members of the team call it together.
 
-    `setups` is keyed by part. The launchers wait `timeout` seconds for each other. `versions` is
-    stored with the job.
+    `setups` is keyed by part. The launchers wait `timeout` seconds for each other.
     """
     node_rank = list(spec.nodes).index(host.name)
     parts = [part for part in spec.parts if host.name in part.slots]
@@ -132,7 +131,7 @@ def start_on(
             program=spec.program,
             cwd=spec.copies.get(host.name, spec.cwd),
             shared_cwd=spec.cwd if host.name in spec.copies else None,
-            versions=versions or {},
+            versions=setups[parts[0].request.name].versions,
         )
     finally:
         if is_mpi and node_rank != 0:

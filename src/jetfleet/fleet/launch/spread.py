@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 from jetfleet.engine import sync
@@ -11,7 +11,7 @@ from jetfleet.engine.replies import entry
 from jetfleet.engine.runner import HostRunner
 from jetfleet.errors import InputError, JetfleetError, Location, suggest
 from jetfleet.fleet.launch.claim import check_jobs_spared
-from jetfleet.fleet.launch.source import NEVER_WANTED, SECRET, check_links, exclude_patterns
+from jetfleet.fleet.launch.source import NEVER_WANTED, SECRET, CopyOptions, check_links
 from jetfleet.fleet.launch.transfer import locate, push_to
 from jetfleet.node.sync.record import Origin, short_id
 from jetfleet.node.sync.secrets import find_logins, has_secret_name, is_searched
@@ -19,16 +19,7 @@ from jetfleet.node.sync.tree import FILE, FOLDER, SKIPPED
 
 
 def spreader(
-    runner: HostRunner,
-    node: str,
-    source: str,
-    dest: str,
-    *,
-    exclude: Sequence[str],
-    delete: bool,
-    everything: bool,
-    follow_links: bool,
-    force: bool,
+    runner: HostRunner, node: str, source: str, dest: str, given: CopyOptions
 ) -> Callable[[Host], sync.Transfer | None] | None:
     """List `source` on `node`. Return the work for each host, or None if the listing failed."""
     if node not in runner.run.inventory.hosts:
@@ -38,14 +29,7 @@ def spreader(
             location=Location("--from"),
         )
     # As patterns, these also keep `--delete` from the other nodes' own.
-    left_out = () if everything else (*NEVER_WANTED, ".ssh/", ".env", ".netrc")
-    options = sync.Options(
-        ignore=[*left_out, *exclude_patterns(exclude, source, dest)],
-        follow_links=follow_links,
-        delete=delete,
-        make_way=False,
-        compress=True,
-    )
+    options = given.for_sync((*NEVER_WANTED, ".ssh/", ".env", ".netrc"), source, dest)
 
     def list_source(host: Host) -> tuple[sync.Tree, sync.Source]:
         location = locate(host, source)
@@ -55,10 +39,10 @@ def spreader(
                 hint="Name a folder inside the home folder.",
             )
         tree = sync.remote_tree(host.as_login, location["path"], options)
-        if not (everything or tree.is_file):
+        if not (given.everything or tree.is_file):
             tree = _without_secrets(host, tree)
         check_links(tree, "the other nodes", "give `--exclude`")
-        origin = Origin(short_id(node), short_id(node, source), not tree.is_file, force=force)
+        origin = Origin(short_id(node), short_id(node, source), not tree.is_file, force=given.force)
         return tree._replace(origin=origin), sync.NodeSource(host)
 
     listed = runner.each(f"List {source} on {node}", list_source, [node])
@@ -72,7 +56,7 @@ def spreader(
             planned = push_to(replace(host, check=True, outcome=Outcome()), tree, dest, holder)
             if not planned.steps:
                 return planned
-        check_jobs_spared(host, tree, dest, force=force, source=holder)
+        check_jobs_spared(host, tree, dest, force=given.force, source=holder)
         return push_to(host, tree, dest, holder)
 
     return spread

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from jetfleet.engine.host import Host
+from jetfleet.engine.replies import typed
 from jetfleet.engine.runner import HostRunner
 from jetfleet.fleet.common import checked
 from jetfleet.fleet.launch.job import Job, Rank, State
@@ -21,7 +22,7 @@ _COMMUNICATION = re.compile(r"torch/(distributed/|nn/parallel/distributed|autogr
 
 class Frame(NamedTuple):
     file: str
-    line: int
+    line: checked.Count
     function: str
     source: str
     is_library: bool
@@ -37,7 +38,7 @@ class Process:
 
     host: str
     rank: Rank
-    pid: int | None = None
+    pid: checked.Count | None = None
     threads: tuple[Stack, ...] = ()
     error: str | None = None
 
@@ -118,19 +119,5 @@ def _without_python(job: Job, host: str, found: Sequence[Process]) -> Iterator[P
 
 
 def _process(host: str, record: Mapping[str, Any]) -> Process:
-    return Process(
-        host=host,
-        rank=Rank(str(record["part"]), _number(record["rank"])),
-        pid=_number(record["pid"]),
-        threads=tuple(tuple(map(_frame, thread)) for thread in record["threads"]),
-        error=str(record["error"]) if record["error"] else None,
-    )
-
-
-def _frame(record: Mapping[str, Any]) -> Frame:
-    file, function, source = (str(record[key]) for key in ("file", "function", "source"))
-    return Frame(file, _number(record["line"]), function, source, bool(record["is_library"]))
-
-
-def _number(value: object) -> int:
-    return checked.whole_number(value, "a number", 0, 1 << 31)
+    rank = {"part": record["part"], "number": record["rank"]}
+    return typed({**record, "host": host, "rank": rank}, Process)

@@ -9,14 +9,14 @@ from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
 
 from jetfleet.engine.host import Host
-from jetfleet.engine.runner import HostRunner
+from jetfleet.engine.runner import HostFailedError, HostRunner
 from jetfleet.errors import JetfleetError, UnreachableError
 from jetfleet.fleet.cluster.addresses import NetworkAddress, locate
 from jetfleet.fleet.common import checked
 from jetfleet.fleet.containers.provide import provide_for_job, require_same_images
-from jetfleet.fleet.launch.claim import Claim, claim
+from jetfleet.fleet.launch.claim import claim
 from jetfleet.fleet.launch.find import jobs_on
-from jetfleet.fleet.launch.job import Job, Mode, NodeJob
+from jetfleet.fleet.launch.job import Job, Mode
 from jetfleet.fleet.launch.placement import NodeSettings, Placement, Share
 from jetfleet.fleet.launch.request import JobRequest, PartRequest
 from jetfleet.fleet.launch.spec import JobSpec, PartSpec, Setup, start_on
@@ -27,64 +27,53 @@ from jetfleet.node.launch.checks import check_files, find_port, read_device, rea
 from jetfleet.node.launch.folder import AFTER_FAILURE, ON_REQUEST
 from jetfleet.node.launch.launchers import ACCELERATE, USE_CPU, launcher_in
 from jetfleet.node.launch.separate_folder import copy_folder, discard_folder
-from jetfleet.node.model import Result
 
 _LOOPBACK = NetworkAddress("lo", IPv4Address("127.0.0.1"), IPv4Network("127.0.0.0/8"))
 
 
 @dataclass(frozen=True)
-class _PartReadiness:
-    setup: Setup
-    versions: Result
-    master_port: int
-    lacks_gpu: bool
-
-
-@dataclass(frozen=True)
 class _Readiness:
-    jobs: Sequence[NodeJob]
+    job_names: Sequence[str]
     settings: NodeSettings
-    parts: Mapping[str, _PartReadiness]
+    parts: Mapping[str, Setup]
     address: NetworkAddress | None
     heartbeat_port: int
 
 
-def start(runner: HostRunner, request: JobRequest, placement: Placement) -> Job | None:
-    """Return the started job. If a node fails, return None and leave nothing of it running."""
+def start(runner: HostRunner, request: JobRequest, placement: Placement) -> Job:
+    """Return the started job. If a node fails, leave nothing running and raise HostFailedError."""
     for part in request.parts:
         if part.image and not provide_for_job(runner, part.image, placement[part.name]):
-            return None
-    ready = runner.each(
+            raise HostFailedError
+    ready = runner.on_all(
         "Look at the nodes",
         lambda host: _inspect(host, request, placement, runner.names),
         together=True,
     )
-    if len(ready) < len(runner.names):
-        return None
-    claimed = claim(runner, request, (job.job.name for each in ready.values() for job in each.jobs))
-    if claimed is None:
-        return None
+    name, copies = claim(runner, request, (n for each in ready.values() for n in each.job_names))
 
     def prepare(host: Host) -> None:
-        _prepare_files(host, request, placement, claimed.copies.get(host.name))
+        _prepare_files(host, request, placement, copies.get(host.name))
 
     def discard(host: Host) -> None:
         with contextlib.suppress(JetfleetError):
-            host.call(discard_folder, separate=claimed.copies[host.name])
+            host.call(discard_folder, separate=copies[host.name])
 
-    title, prepared = f"Push {request.push}" if request.tree else "Look for the command's files", {}
+    title = f"Push {request.push}" if request.tree else "Look for the command's files"
     try:
-        prepared = runner.each(title, prepare)
-    finally:
-        if len(prepared) < len(runner.names):
-            runner.each(title, discard, claimed.copies, announce=False)
-    if len(prepared) < len(runner.names):
-        return None
-    return _launch(runner, _specify(request, placement, ready, claimed), ready)
+        runner.on_all(title, prepare)
+    except BaseException:
+        runner.each(title, discard, copies, announce=False)
+        raise
+    return _launch(runner, _specify(name, request, placement, ready, copies), ready)
 
 
 def _specify(
-    request: JobRequest, placement: Placement, ready: Mapping[str, _Readiness], claimed: Claim
+    name: str,
+    request: JobRequest,
+    placement: Placement,
+    ready: Mapping[str, _Readiness],
+    copies: Mapping[str, Path],
 ) -> JobSpec:
     addresses = {host: each.address for host, each in ready.items() if each.address}
     addresses = addresses if len(addresses) == len(ready) else {}
@@ -95,16 +84,16 @@ def _specify(
         # Without a GPU, and unless told so, Accelerate and Trainer take each rank for the only one.
         uses_cpu = addresses and any(each.lacks_gpu for each in found)
         variables = {**request.variables, **({USE_CPU: "1"} if uses_cpu else {})}
-        parts.append(PartSpec(part, slots, found[0].master_port, variables))
+        parts.append(PartSpec(part, slots, found[0].free_port, variables))
     patience = max(each.settings.restart_timeout.number for each in ready.values())
     shares = (share for shares in placement.values() for share in shares.values())
     return JobSpec(
-        name=claimed.name,
+        name=name,
         nodes=list(ready),
         parts=parts,
         addresses=addresses,
         cwd=request.cwd,
-        copies=claimed.copies,
+        copies=copies,
         policy=request.policy._replace(restart_timeout=patience),
         heartbeat_ports={h: p for h in addresses if (p := ready[h].heartbeat_port)},
         origin=request.origin,
@@ -114,28 +103,22 @@ def _specify(
     )
 
 
-def _launch(runner: HostRunner, spec: JobSpec, ready: Mapping[str, _Readiness]) -> Job | None:
+def _launch(runner: HostRunner, spec: JobSpec, ready: Mapping[str, _Readiness]) -> Job:
     job = Job(spec.description)
 
     def launch(host: Host) -> None:
-        own = ready[host.name]
-        job.by_host[host.name] = start_on(
-            host,
-            host.join("job"),
-            spec,
-            {name: part.setup for name, part in own.parts.items()},
-            own.settings.timeout.number,
-            versions=next(iter(own.parts.values())).versions,
-        )
+        own, team = ready[host.name], host.join("job")
+        job.by_host[host.name] = start_on(host, team, spec, own.parts, own.settings.timeout.number)
 
     try:
-        if len(runner.each(f"Start {job.name}", launch, together=True)) == len(runner.names):
-            return job
+        runner.on_all(f"Start {job.name}", launch, together=True)
     except KeyboardInterrupt:
         stop(runner, job, runner.names, ON_REQUEST)
         raise
-    stop(runner, job, runner.names, AFTER_FAILURE)
-    return None
+    except HostFailedError:
+        stop(runner, job, runner.names, AFTER_FAILURE)
+        raise
+    return job
 
 
 def _inspect(
@@ -145,11 +128,11 @@ def _inspect(
     settings = placement[own[0].name][host.name].settings
     # A plain command must not fail because a training run has `rendezvous_port`.
     first_launched = next((part for part in own if part.mode is not Mode.PLAIN), None)
-    jobs = jobs_on(host)
+    job_names = [each.job.name for each in jobs_on(host)]
     parts = {p.name: _inspect_part(host, p, placement[p.name], p is first_launched) for p in own}
     is_joint = request.policy.is_joint([part.mode.value for part in request.parts])
     has_heartbeat = len(names) > 1 and (is_joint or not request.policy.keep_going)
-    port = free_port(host, None) if has_heartbeat else 0
+    port = free_port(host) if has_heartbeat else 0
     team = host.join("job")
     require_same_images(team, [i for each in parts.values() if (i := each.versions.get("image"))])
     try:
@@ -161,12 +144,12 @@ def _inspect(
         if is_needed or settings.cluster_address or isinstance(error, UnreachableError):
             raise
         address = _LOOPBACK if len(names) == 1 else None
-    return _Readiness(jobs, settings, parts, address, port)
+    return _Readiness(job_names, settings, parts, address, port)
 
 
 def _inspect_part(
     host: Host, part: PartRequest, shares: Mapping[str, Share], takes_named_port: bool
-) -> _PartReadiness:
+) -> Setup:
     share = shares[host.name]
     settings, python = share.settings, share.settings.python_spec
     versions = host.call(
@@ -188,11 +171,10 @@ def _inspect_part(
         host.call(find_port, wanted=part.ready_port, otherwise=otherwise)
     wanted = settings.port.number if settings.port and takes_named_port else None
     port = free_port(host, wanted) if host.name == next(iter(shares)) else 0
-    setup = Setup(python, share.env, bool(device.get("has_accelerate")))
-    return _PartReadiness(setup, versions, port, lacks_gpu)
+    return Setup(python, share.env, versions, port, lacks_gpu, bool(device.get("has_accelerate")))
 
 
-def free_port(host: Host, wanted: int | None) -> int:
+def free_port(host: Host, wanted: int | None = None) -> int:
     """Return a free port of the node. See `find_port`."""
     return host.ask(find_port, lambda reply: checked.port(reply["port"]), wanted=wanted)
 

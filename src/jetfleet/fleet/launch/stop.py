@@ -23,7 +23,7 @@ def stop(
             if "job" not in reply:
                 return 0
             job.by_host[host.name] = NodeJob.parse(reply["job"])
-            return checked.whole_number(reply["ended"], "a count", 0, 1 << 31)
+            return checked.count(reply["ended"])
 
         name, job_id = JobName(job.name), job.description.id
         return host.ask(stop_job, parse, name=name, job_id=job_id, reason=reason, grace=grace)

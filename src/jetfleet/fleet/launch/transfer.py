@@ -14,7 +14,7 @@ from jetfleet.engine.sync.batches import some_of
 from jetfleet.errors import InputError, JetfleetError
 from jetfleet.fleet.common import checked
 from jetfleet.fleet.launch.merge import own_share
-from jetfleet.fleet.launch.source import check_links, exclude_patterns
+from jetfleet.fleet.launch.source import CopyOptions, check_links
 from jetfleet.node.launch.paths import resolve_path
 from jetfleet.node.model import Result
 from jetfleet.node.sync.record import Origin, short_id
@@ -54,14 +54,7 @@ def push_to(
 
 
 def puller(
-    source: str,
-    dest: Path,
-    *,
-    exclude: Sequence[str],
-    delete: bool,
-    follow_links: bool,
-    force: bool,
-    merge: bool = False,
+    source: str, dest: Path, given: CopyOptions, *, merge: bool
 ) -> Callable[[Host], sync.Transfer | None]:
     """Return the work for each host, which all must do together. Raises InputError.
 
@@ -71,13 +64,7 @@ def puller(
     if dest.exists() and not dest.is_dir():
         hint = "It gets the nodes' files." if merge else "It gets a folder for each node."
         raise InputError(f"{dest} exists and is not a folder", hint=hint)
-    options = sync.Options(
-        ignore=exclude_patterns(exclude, source, *map(str, dest.glob("*"))),
-        delete=delete,
-        follow_links=follow_links,
-        make_way=False,
-        compress=True,
-    )
+    options = given.for_sync((), source, *map(str, dest.glob("*")))
     merging = threading.Lock()
 
     def pull(host: Host) -> sync.Transfer | None:
@@ -109,7 +96,7 @@ def puller(
             short_id(sender),
             short_id(source),
             not tree.is_file,
-            force=force,
+            force=given.force,
             holds_only_copies=True,
         )
         transfer = sync.pull(host, tree._replace(origin=origin), f"{folder}/")

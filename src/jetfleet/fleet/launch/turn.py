@@ -19,13 +19,10 @@ from jetfleet.node.model import Result
 
 _POLL_SECONDS = 1.0
 _TITLE = "Look for running jobs"
+_SHARING = "The jobs share memory and the GPU. `--wait` starts a job once its nodes are free."
 
 # The hosts on which each notice was found, by its text.
 _Obstacles = dict[str, list[str]]
-
-
-class _NodeFailedError(Exception):
-    """The runner has reported why."""
 
 
 class Turn:
@@ -40,27 +37,20 @@ class Turn:
     def has_waited(self) -> bool:
         return bool(self._told)
 
-    def take(self) -> bool:
-        """Return True once the job may start, or False if a node failed.
+    def take(self) -> None:
+        """Return once the job may start. Raises HostFailedError.
 
         Every job waits for an apply that is changing what jobs use. Only `--wait` waits for jobs.
         """
-        try:
-            if self._request.wait:
-                found = self._announce(WAITING)
-                self._ticket = 1 + max((n.ticket for ns in found.values() for n in ns), default=0)
-                self._wait()
-            while self._obstacles(found := self._announce(STARTING), only_applies=True):
-                self._wait()
-        except _NodeFailedError:
-            return False
+        if self._request.wait:
+            found = self._announce(WAITING)
+            self._ticket = 1 + max((n.ticket for ns in found.values() for n in ns), default=0)
+            self._wait()
+        while self._obstacles(found := self._announce(STARTING), only_applies=True):
+            self._wait()
         busy = _hosts_by_text({h: [n for n in ns if n.state != WAITING] for h, ns in found.items()})
         for text, hosts in busy.items():
-            hint = (
-                "The jobs share memory and the GPU. `--wait` starts a job once its nodes are free."
-            )
-            self._warn(f"{text} on {', '.join(hosts)}", hint)
-        return True
+            self._warn(f"{text} on {', '.join(hosts)}", _SHARING)
 
     def _wait(self) -> None:
         while found := self._obstacles(self._announce(WAITING), not self._request.wait):
@@ -92,10 +82,8 @@ class Turn:
                 ticket=self._ticket,
             )
 
-        found = self._runner.each(_TITLE, announce, announce=not self._is_connected)
+        found = self._runner.on_all(_TITLE, announce, announce=not self._is_connected)
         self._is_connected = True
-        if len(found) < len(self._runner.names):
-            raise _NodeFailedError
         return found
 
     def _warn(self, message: str, hint: str = "") -> None:

@@ -13,7 +13,7 @@ from typing import Any
 from jetfleet.engine.host import Host
 from jetfleet.fleet.common import checked
 from jetfleet.node.launch.folder import JobName
-from jetfleet.node.launch.usage import TOTALS, read_usage
+from jetfleet.node.launch.usage import read_usage
 from jetfleet.node.model import Result
 
 _NUMBERS = (
@@ -26,23 +26,19 @@ _NUMBERS = (
 class Usage:
     """The fields are those of the JSON. None stands for a sensor that the node lacks."""
 
-    joules: float | None
-    peak_memory_mb: float | None
-    peak_board_memory_mb: float | None
-    peak_temperature_c: float | None
-    throttled_seconds: float | None
-    over_current_events: float | None
-
-    @classmethod
-    def parse(cls, totals: Mapping[str, Any]) -> Usage:
-        return cls(**{name: checked.measurement(totals.get(name)) for name in TOTALS})
+    joules: checked.Measurement = None
+    peak_memory_mb: checked.Measurement = None
+    peak_board_memory_mb: checked.Measurement = None
+    peak_temperature_c: checked.Measurement = None
+    throttled_seconds: checked.Measurement = None
+    over_current_events: checked.Measurement = None
 
 
 def usage_csv(host: Host, name: str, job_id: str) -> str:
     """Return the node's samples as CSV, or "" if it has none."""
 
     def parse(reply: Result) -> tuple[list[list[object]], int]:
-        end = checked.whole_number(reply["offset"], "a size", 0, 1 << 62)
+        end = checked.count(reply["offset"])
         return [list(_row(each)) for each in reply["samples"]], end
 
     text, offset = io.StringIO(), 0

@@ -15,8 +15,8 @@ from jetfleet.errors import JetfleetError, Problem, UnreachableError
 from jetfleet.fleet.cluster.addresses import NetworkAddress
 from jetfleet.fleet.common.diagnosis import missing_daemon
 from jetfleet.fleet.common.settings import Backend
-from jetfleet.fleet.launch.follow import Log
 from jetfleet.fleet.launch.job import Job, Mode, State
+from jetfleet.fleet.launch.log import Log
 from jetfleet.fleet.launch.request import PartRequest
 from jetfleet.fleet.launch.spec import JobSpec, PartSpec, Setup, start_on
 from jetfleet.fleet.launch.start import free_port

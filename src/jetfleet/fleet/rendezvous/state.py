@@ -8,9 +8,9 @@ import math
 import time
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any
+from typing import Any, get_type_hints
 
-from jetfleet.engine.replies import MALFORMED
+from jetfleet.engine.replies import MALFORMED, typed
 from jetfleet.errors import Problem
 from jetfleet.fleet.launch.job import Mode, NodeJob, State
 from jetfleet.node.launch.policy import shows_lost_peer
@@ -23,51 +23,37 @@ _MAX_OUTPUT = 8 << 10
 
 
 class Stage(IntEnum):
-    """A step of the rank program, named after its method.
+    """A step of the rank program, named after its method. Its `phrase` ends a message.
 
     LOAD, REACH and TORCHRUN happen in torchrun's process, and are left out under mpirun.
     """
 
-    START = 0
-    LOAD = 1
-    REACH = 2
-    TORCHRUN = 3
-    LOAD_RANK = 4
-    OPEN_DEVICE = 5
-    JOIN = 6
-    ALL_REDUCE = 7
-    BROADCAST = 8
-    SEND_RECV = 9
-    DDP = 10
-    MEASURE = 11
-    DONE = 12
+    phrase: str
 
-    @property
-    def phrase(self) -> str:
-        return _PHRASES[self]
+    START = 0, "while starting Python"
+    LOAD = 1, "while importing torch"
+    REACH = 2, "while connecting to the master"
+    TORCHRUN = 3, "in torchrun"
+    LOAD_RANK = 4, "while importing torch"
+    OPEN_DEVICE = 5, "while opening the GPU"
+    JOIN = 6, "in init_process_group"
+    ALL_REDUCE = 7, "in all_reduce"
+    BROADCAST = 8, "in broadcast"
+    SEND_RECV = 9, "in send/recv"
+    DDP = 10, "in the DDP step"
+    MEASURE = 11, "while timing all_reduce"
+    DONE = 12, "after its last step"
+
+    def __new__(cls, order: int, phrase: str) -> Stage:
+        stage = int.__new__(cls, order)
+        stage._value_, stage.phrase = order, phrase
+        return stage
 
 
-_PHRASES = {
-    Stage.START: "while starting Python",
-    Stage.LOAD: "while importing torch",
-    Stage.REACH: "while connecting to the master",
-    Stage.TORCHRUN: "in torchrun",
-    Stage.LOAD_RANK: "while importing torch",
-    Stage.OPEN_DEVICE: "while opening the GPU",
-    Stage.JOIN: "in init_process_group",
-    Stage.ALL_REDUCE: "in all_reduce",
-    Stage.BROADCAST: "in broadcast",
-    Stage.SEND_RECV: "in send/recv",
-    Stage.DDP: "in the DDP step",
-    Stage.MEASURE: "while timing all_reduce",
-    Stage.DONE: "after its last step",
-}
-_PLAIN_FIELDS = {
-    **dict.fromkeys(("torch", "device", "error", "trace"), str),
-    **dict.fromkeys(("libmpi", "mpi_version"), str),
-    **dict.fromkeys(("mpi_has_cuda", "cuda_aware"), bool),
-    **dict.fromkeys(("waiting", "at_store", "lacks_libuv"), bool),
-    **dict.fromkeys(("latency", "bandwidth"), float),
+# The fields of `RankState` that a rank reports as they are.
+_REPORTED = {
+    *("torch", "device", "lacks_libuv", "latency", "bandwidth", "error", "trace", "wrong"),
+    *("libmpi", "mpi_version", "mpi_has_cuda", "cuda_aware", "waiting", "at_store", "master_error"),
 }
 
 
@@ -163,17 +149,15 @@ class RankState:
 
     def _take(self, report: dict[str, Any]) -> None:
         self.last_heard = time.monotonic()
-        for key, kind in _PLAIN_FIELDS.items():
-            if key in report:
-                setattr(self, key, kind(report[key]))
+        for key in _REPORTED & report.keys():
+            setattr(self, key, typed(report[key], _FIELD_TYPES[key]))
         if "stage" in report:
             self.stage = Stage[report["stage"].upper()]
             if self.stage >= Stage.LOAD_RANK:
                 self.listening_since = min(self.listening_since, self.last_heard)
-        if "master_error" in report:
-            self.master_error = report["master_error"] and str(report["master_error"])
         if "link" in report:
             peer, error = report["link"]
             self.links[int(peer)] = (error and str(error), self.last_heard)
-        if "wrong" in report:
-            self.wrong = tuple(map(int, report["wrong"]))
+
+
+_FIELD_TYPES = get_type_hints(RankState)

@@ -9,12 +9,13 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 
 from jetfleet.engine.host import Host, NodeError
+from jetfleet.engine.replies import having, parse_reply
 from jetfleet.engine.runner import HostRunner
 from jetfleet.errors import JetfleetError
 from jetfleet.events import Status
-from jetfleet.fleet.common import checked
 from jetfleet.fleet.verify.observed import FleetSurvey, NodeSurvey
 from jetfleet.fleet.verify.optional import OPTIONAL_PARTS
+from jetfleet.node.model import Result
 from jetfleet.node.pytorch.exercise import probe_torch
 from jetfleet.node.verify.survey import survey_node
 
@@ -50,8 +51,9 @@ def survey(fleet: FleetSurvey, parts: Collection[str], host: Host, node: NodeSur
     # First, so that logging in does not blur the comparison of the clocks.
     connection.agent()
     asked_at = time.time()
-    found = host.call(
+    found = host.ask(
         survey_node,
+        _parse_survey,
         parts=[each for each in parts if each not in left_out],
         cuda_home=settings.cuda_home,
         venv=settings.venv,
@@ -62,11 +64,7 @@ def survey(fleet: FleetSurvey, parts: Collection[str], host: Host, node: NodeSur
         torch_python=settings.python_spec,
     )
     answered_at = time.time()
-    with checked.from_node("itself"):
-        started, ended = map(float, found["clock"])
-        if not math.isfinite(started + ended):
-            raise ValueError(f"{started} is not a time")
-        node.errors = {part: str(error) for part, error in found["errors"].items()}
+    node.errors, (started, ended) = found["errors"], found["clock"]
     node.skew = _least_skew(started - asked_at, ended - answered_at)
     node.clock_offset = ended - answered_at
     node.survey = found
@@ -80,6 +78,13 @@ def survey(fleet: FleetSurvey, parts: Collection[str], host: Host, node: NodeSur
         node.host_key = connection.link.host_key
 
 
+def _parse_survey(reply: Result) -> Result:
+    started, ended = map(float, reply["clock"])
+    if not math.isfinite(started + ended):
+        raise ValueError(f"{started} is not a time")
+    return having(errors=dict[str, str], clock=list[float])(reply)
+
+
 def _least_skew(at_start: float, at_end: float) -> float:
     """Return the least that a clock is off by, from its lead at each end of a request."""
     if at_start < 0:
@@ -90,11 +95,10 @@ def _least_skew(at_start: float, at_end: float) -> float:
 
 
 def import_torch(host: Host, node: NodeSurvey) -> None:
-    settings, python = node.settings, node.get("python")
-    with checked.from_node("its Python"):
-        if not python.get("torch"):
-            return
-        has_cuda = not python["torch"]["cpu_only"]
+    settings, build = node.settings, node.get("python").get("torch")
+    if not build:
+        return
+    has_cuda = parse_reply(survey_node, lambda found: not found["cpu_only"], build)
     try:
         node.torch = host.call(
             probe_torch,

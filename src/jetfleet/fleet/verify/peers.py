@@ -6,7 +6,7 @@ import functools
 from collections.abc import Mapping, Sequence
 
 from jetfleet.engine.host import Host, NodeError
-from jetfleet.engine.replies import entry, parse_reply
+from jetfleet.engine.replies import entry, having, parse_reply, typed
 from jetfleet.engine.runner import HostRunner
 from jetfleet.errors import JetfleetError, Problem
 from jetfleet.fleet.cluster.addresses import (
@@ -22,6 +22,7 @@ from jetfleet.fleet.verify.observed import FleetSurvey, NodeSurvey
 from jetfleet.node.cluster.survey import survey_network
 from jetfleet.node.verify.keys import short_form
 from jetfleet.node.verify.peers import look_up_names, time_link, try_peers
+from jetfleet.node.verify.survey import survey_node
 
 # How long a node waits for peers that were asked at the same moment, and on a second try.
 _MEETING_SECONDS = (4.0, 15.0)
@@ -87,8 +88,7 @@ def _try_links_and_logins(
         # A login costs more than all the rest, so one is tried only where the files look wrong.
         doubtful = [peer for peer in targets if not _has_keys_for(node, fleet.nodes[peer])]
         targets, untried = doubtful[:1], doubtful[1:]
-    with checked.from_node("its ports"):
-        ports = {name: checked.port(fleet.nodes[name]["network"]["port"]) for name in names}
+    ports = {name: parse_reply(survey_node, _port_of, fleet.nodes[name]) for name in names}
     attempt = functools.partial(_try, host, node, addresses, patience)
     try:
         dead, refused = attempt(ports if "network" in fleet.ids else {}, targets)
@@ -129,12 +129,11 @@ def _time_link(host: Host, node: NodeSurvey, peer: str, listener: NodeSurvey) ->
     assert listener.cluster_address
     address, port = str(listener.cluster_address.address), listener["network"]["port"]
     try:
-        found = host.call(time_link, address=address, port=port, listen=node is listener)
+        node.rates[peer] = host.ask(
+            time_link, entry("rate", float), address=address, port=port, listen=node is listener
+        )
     except NodeError as error:
         node.stalls[peer] = f"sending megabytes failed: {error.problem.message}"
-        return
-    with checked.from_node("its link"):
-        node.rates[peer] = float(found["rate"])
 
 
 def _try(
@@ -149,25 +148,28 @@ def _try(
     if not (ports or targets):
         return {}, {}
     address = {name: str(held.address) for name, held in addresses.items()}
-    found = host.call(
+    found = host.ask(
         try_peers,
+        having(links=dict[str, str], logins=dict[str, str], routes=dict[str, str | None]),
         address=address[node.name],
         patience=patience,
         ports={address[name]: port for name, port in ports.items()},
         logins={address[name]: [name] if is_hostname(name) else [] for name in targets},
     )
-    with checked.from_node("its peers"):
-        links, logins = dict(found["links"]), dict(found["logins"])
-        routes = dict(found["routes"])
-        node.routes |= {name: str(routes[at]) for name, at in address.items() if routes.get(at)}
+    links, logins, routes = found["links"], found["logins"], found["routes"]
+    node.routes |= {name: routes[at] for name, at in address.items() if routes.get(at)}
     return (
         {name: f"{at}: {links[at]}" for name, at in address.items() if at in links},
-        {name: str(logins[at]) for name, at in address.items() if at in logins},
+        {name: logins[at] for name, at in address.items() if at in logins},
     )
 
 
+def _port_of(node: NodeSurvey) -> int:
+    return checked.port(node["network"]["port"])
+
+
 def _has_keys_for(node: NodeSurvey, peer: NodeSurvey) -> bool:
-    with checked.from_node("its keys"):
-        own, theirs = node.get("keys"), peer.get("keys")
-        is_let_in = set(own.get("own", ())).intersection(theirs.get("authorized", ()))
-        return bool(is_let_in) and short_form(peer.host_key) in own.get("known", ())
+    parse = functools.partial(typed, kind=dict[str, list[str]])
+    own, theirs = (parse_reply(survey_node, parse, each.get("keys")) for each in (node, peer))
+    is_let_in = set(own.get("own", ())).intersection(theirs.get("authorized", ()))
+    return bool(is_let_in) and short_form(peer.host_key) in own.get("known", ())

@@ -1,7 +1,6 @@
 """Where a node is on its networks, and at which address the controller reached it."""
 
 import socket
-import struct
 from typing import List, Optional, Set, Tuple
 
 from jetfleet.node import files
@@ -9,7 +8,6 @@ from jetfleet.node.lib import network
 from jetfleet.node.model import Result, task
 from jetfleet.node.runtime import Node
 
-_LISTEN = "0A"
 _ANY = "0.0.0.0"
 
 
@@ -20,7 +18,7 @@ def survey_network(node: Node) -> Result:
     fields = node.environment.get("SSH_CONNECTION", "").split()
     arrival, port = (fields[2], int(fields[3])) if len(fields) == 4 else ("", 22)
     interfaces = [each for each in network.interfaces() if each.up and each.addresses]
-    listening = _listening()
+    listening = network.listening()
     route = network.default_route()
     return {
         "addresses": [
@@ -54,14 +52,3 @@ def _ssh_port(address: str, arrival_port: int, listening: Set[Tuple[str, int]]) 
         if (address, port) in listening or (_ANY, port) in listening:
             return port
     return arrival_port
-
-
-def _listening() -> Set[Tuple[str, int]]:
-    found = set()
-    for table in ("/proc/net/tcp", "/proc/net/tcp6"):
-        for row in map(str.split, (files.read(table) or "").splitlines()[1:]):
-            digits, port = row[1].split(":")
-            # Of IPv6 sockets, only one on every address can take IPv4 too.
-            if row[3] == _LISTEN and (len(digits) == 8 or int(digits, 16) == 0):
-                found.add((socket.inet_ntoa(struct.pack("=I", int(digits, 16))), int(port, 16)))
-    return found

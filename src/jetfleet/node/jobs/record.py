@@ -27,7 +27,7 @@ class State(enum.Enum):
     RUNNING = "running"
     DONE = "done"
     FAILED = "failed"
-    # It ended without a word: the node restarted, or its supervisor was killed.
+    # Its end was not recorded: the node restarted, or its supervisor was killed.
     LOST = "lost"
 
 
@@ -96,10 +96,3 @@ def read(folder: str) -> Optional[Job]:
         rc=None if end is None else end["rc"],
         stopped=os.path.exists(os.path.join(folder, STOPPED)),
     )
-
-
-def read_all(parent: str) -> List[Job]:
-    """Return the jobs whose folders are in `parent`, oldest first."""
-    names = os.listdir(parent) if os.path.isdir(parent) else []
-    found = (read(os.path.join(parent, name)) for name in names)
-    return sorted(filter(None, found), key=lambda job: job.started)

@@ -46,8 +46,8 @@ def offering(job: Job, cwd: str, port: int, key: str) -> Iterator[None]:
         def handle(self) -> None:
             with contextlib.suppress(OSError, ValueError), self.request.makefile("rwb") as stream:
                 verified(key, stream.readline(1000))
-                _say(stream, key, files)
-                for path in filter(files.__contains__, _hear(stream, key)):
+                _write_message(stream, key, files)
+                for path in filter(files.__contains__, _read_message(stream, key)):
                     _send(stream, key, os.path.join(cwd, path))
 
     with _Server(("", port), Handler) as server:
@@ -73,10 +73,10 @@ def fetch(job: Job, cwd: str, source: int, endpoint: Sequence[Any], key: str) ->
 
     connection = socket.create_connection((endpoint[0], endpoint[1]), _TIMEOUT_SECONDS)
     with connection, cast(IO[bytes], connection.makefile("rwb")) as stream:
-        _say(stream, key, "list")
-        offered = _hear(stream, key)
+        _write_message(stream, key, "list")
+        offered = _read_message(stream, key)
         wanted = [path for path, stamp in offered.items() if is_wanted(path, stamp)]
-        _say(stream, key, wanted)
+        _write_message(stream, key, wanted)
         try:
             earlier = {path for path, copy in copies.items() if copy["source"] == source}
             for path in earlier - offered.keys():
@@ -127,16 +127,16 @@ def _replaced(job: Job, path: str) -> str:
 
 def _send(stream: IO[bytes], key: str, path: str) -> None:
     if os.path.islink(path):
-        _say(stream, key, {"link": os.readlink(path)})
+        _write_message(stream, key, {"link": os.readlink(path)})
         return
     with open(path, "rb") as file:
         status = os.fstat(file.fileno())
-        _say(stream, key, {"size": status.st_size, "mode": status.st_mode & 0o777})
-        _say(stream, key, _copy(file, stream, status.st_size))
+        _write_message(stream, key, {"size": status.st_size, "mode": status.st_mode & 0o777})
+        _write_message(stream, key, _copy(file, stream, status.st_size))
 
 
 def _receive(stream: IO[bytes], key: str, path: str, mtime_ns: int) -> None:
-    header = _hear(stream, key)
+    header = _read_message(stream, key)
     os.makedirs(os.path.dirname(path), exist_ok=True)
     if "link" in header:
         with contextlib.suppress(FileNotFoundError):
@@ -144,7 +144,7 @@ def _receive(stream: IO[bytes], key: str, path: str, mtime_ns: int) -> None:
         os.symlink(header["link"], path)
     else:
         with atomic.replacing(path, mode=header["mode"]) as file:
-            if _copy(stream, file, header["size"]) != _hear(stream, key):
+            if _copy(stream, file, header["size"]) != _read_message(stream, key):
                 raise ValueError("{} was damaged on its way".format(path))
     # Scripts pick the newest checkpoint by its date.
     os.utime(path, ns=(mtime_ns, mtime_ns), follow_symlinks=False)
@@ -163,12 +163,12 @@ def _copy(source: IO[bytes], target: IO[bytes], size: int) -> str:
     return digest.hexdigest()
 
 
-def _say(stream: IO[bytes], key: str, value: Any) -> None:
+def _write_message(stream: IO[bytes], key: str, value: Any) -> None:
     stream.write(signed(key, value))
     stream.flush()
 
 
-def _hear(stream: IO[bytes], key: str) -> Any:
+def _read_message(stream: IO[bytes], key: str) -> Any:
     line = stream.readline(_LONGEST_LINE)
     if not line:
         raise ValueError("the connection was closed")

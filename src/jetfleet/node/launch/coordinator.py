@@ -17,17 +17,17 @@ from jetfleet.node.jobs.record import Job
 from jetfleet.node.launch import checkpoints, clean_up, heartbeat, policy, progress, resume, stacks
 from jetfleet.node.launch import folder as layout
 from jetfleet.node.launch.parts import Parts
-from jetfleet.node.launch.policy import Ending, Referee, Seen
+from jetfleet.node.launch.policy import AttemptRules, Ending, JobStatus
 from jetfleet.node.model import TaskError
 
 _TERMINATED = 128 + signal.SIGTERM
 # The time in which ranks may still end by themselves. All often fail alike, clients leave when
 # their server does, and `stop` reaches each node with a grace period of its own.
-_LAST_WORDS_SECONDS = {policy.FINISHED: 3.0, policy.FAILURE: 1.0, policy.REQUEST: 3.0}
+_OWN_EXIT_SECONDS = {policy.FINISHED: 3.0, policy.FAILURE: 1.0, policy.REQUEST: 3.0}
 # For the peers to read their stacks, before their ranks lose ours.
 _STACKS_SECONDS = 2.0
 # How long peers are told of a failure that they have not confirmed.
-_TELLING_SECONDS = 10.0
+_NOTIFY_SECONDS = 10.0
 _RETRY_SECONDS = 5.0
 _COPY_TRIES = 3
 
@@ -37,7 +37,7 @@ class Coordinator:
         self._job = job
         self._plan = plan
         self._own: int = job.metadata["node_rank"]
-        self._referee = Referee(job.metadata)
+        self._rules = AttemptRules(job.metadata)
         self._progress = progress.read(job)
         self._progress["starts"] += 1
         self._parts = Parts(job, plan)
@@ -92,12 +92,12 @@ class Coordinator:
         self._parts, self._is_prepared = Parts(self._job, self._plan), False
         self._save(rc=None, was_cut_short=False, has_begun=False, awaits=None)
         if self._ending:
-            reason, total = self._text(self._ending), self._referee.policy.restarts + 1
+            reason, total = self._text(self._ending), self._rules.policy.restarts + 1
             self._say("attempt {} of {}, because {}".format(self._attempt, total, reason))
 
     def _gather(self) -> Optional[Ending]:
         """Wait until all nodes can start the attempt. Return an ending if that cannot be."""
-        if not (self._referee.is_joint and self._peers.peers):
+        if not (self._rules.is_joint and self._peers.peers):
             return None
         sources = set(self._plan["sources"]) if self._attempt > 1 else set()
         with contextlib.ExitStack() as stack:
@@ -119,11 +119,11 @@ class Coordinator:
             if found or (not sources and len(prepared) == len(self._peers.peers)):
                 return found
             is_first = self._attempt == 1
-            limit = self._plan["timeout"] if is_first else self._referee.policy.restart_timeout
+            limit = self._plan["timeout"] if is_first else self._rules.policy.restart_timeout
             if away and time.monotonic() - began > limit:
                 return self._final(policy.ABSENT, min(away), "{:g} s".format(limit))
             if not is_first:
-                self._call_back(away)
+                self._resume_absent(away)
             for source in sorted(sources & arrived.keys()):
                 try:
                     self._fetch(source)
@@ -140,14 +140,14 @@ class Coordinator:
         silences = {n: self._peers.silence(n) for n in self._peers.peers}
         return {n: s or waited for n, s in silences.items() if s is None or s > _RETRY_SECONDS}
 
-    def _call_back(self, away: Dict[int, float]) -> None:
+    def _resume_absent(self, away: Dict[int, float]) -> None:
         """Record a peer that stays away, and ask those that have rebooted to resume the job."""
         lost = min((n for n in away if away[n] > policy.LOST_SECONDS), default=None)
         if lost != self._progress["awaits"]:
             self._save(awaits=lost)
             if lost is not None:
                 name = self._job.metadata["nodes"][lost]
-                limit = self._referee.policy.restart_timeout
+                limit = self._rules.policy.restart_timeout
                 self._say("waiting up to {:g} s for {} to come back".format(limit, name))
         is_first = all(n > self._own or n in away for n in self._peers.peers)
         if away and is_first and time.monotonic() >= self._next_call:
@@ -170,7 +170,7 @@ class Coordinator:
         while not found:
             before = dict(self._parts.states)
             self._parts.advance([each["parts"] for each in self._arrived().values()])
-            found = self._exchange() or self._referee.judge(self._attempt, self._seen())
+            found = self._exchange() or self._rules.judge(self._attempt, self._job_status())
             if not found and self._parts.states == before:
                 self._sleep(0.25 if self._parts.awaits_port else heartbeat.INTERVAL_SECONDS)
         return found
@@ -182,11 +182,11 @@ class Coordinator:
             self._say("stopping, because {}\n{}".format(self._text(found), stacks.save(self._job)))
             time.sleep(_STACKS_SECONDS if self._peers.peers else 0)
         parts, is_finished = self._parts, found.cause == policy.FINISHED
-        deadline = time.monotonic() + _LAST_WORDS_SECONDS.get(found.cause, 0)
+        deadline = time.monotonic() + _OWN_EXIT_SECONDS.get(found.cause, 0)
         while parts.is_running() and time.monotonic() < deadline and not self._is_stopped():
             self._sleep(0.1)
         parts.note_ends()
-        is_main = is_finished and self._referee.policy.ends_with in parts.states
+        is_main = is_finished and self._rules.policy.ends_with in parts.states
         is_cut_short = not parts.rc and set(parts.states.values()) != {policy.DONE}
         # From here on, a rank that ends has not failed.
         self._progress["attempts"][-1] = found._asdict()
@@ -214,7 +214,7 @@ class Coordinator:
             if self._was_signalled:
                 return silence is not None and waited < heartbeat.INTERVAL_SECONDS
             if has_failed:
-                return waited < _TELLING_SECONDS
+                return waited < _NOTIFY_SECONDS
             return silence is not None and silence < policy.LOST_SECONDS
 
         self._exchange()
@@ -236,17 +236,17 @@ class Coordinator:
         }
         self._peers.announce(status, time.monotonic() - self._log_changed)
         others = [Ending(**s["ending"]) for s in self._peers.statuses().values() if s["ending"]]
-        return self._stop_asked() or self._referee.adopted(self._attempt, others)
+        return self._stop_asked() or self._rules.adopted(self._attempt, others)
 
     def _arrived(self) -> Dict[int, heartbeat.Status]:
         """Return the status of the peers that are in this attempt."""
         statuses = self._peers.statuses().items()
         return {n: status for n, status in statuses if status["attempt"] == self._attempt}
 
-    def _seen(self) -> Seen:
+    def _job_status(self) -> JobStatus:
         statuses = self._peers.statuses().items()
         quiet = {n: self._peers.quiet(n) for n, _ in statuses}
-        return Seen(
+        return JobStatus(
             parts={**{n: s["parts"] for n, s in statuses}, self._own: self._parts.states},
             silence={n: self._peers.silence(n) or 0 for n, s in statuses if not s["is_over"]},
             quiet={**quiet, self._own: time.monotonic() - self._log_changed},
@@ -264,7 +264,7 @@ class Coordinator:
 
     def _on_signal(self, number: int, _frame: object) -> None:
         if not self._is_stopped():
-            # The node is shutting down. Ending without a word lets the job be resumed.
+            # The node is shutting down. Exiting with no ending on record lets the job be resumed.
             signal.signal(number, signal.SIG_DFL)
             os.kill(os.getpid(), number)
         self._was_signalled = True

@@ -15,7 +15,7 @@ import sys
 from typing import Any, Callable
 
 RANK_VARIABLE, PORT_VARIABLE = "JETFLEET_DEBUG_RANK", "JETFLEET_DEBUG_PORT"
-PATIENCE = datetime.timedelta(days=1)
+LONG_TIMEOUT = datetime.timedelta(days=1)
 
 _PROCESS_GROUPS = "torch.distributed.distributed_c10d"
 # These only prepare or start the program that is meant.
@@ -27,7 +27,7 @@ def main() -> None:
         program = [word for word in file.read().split(b"\0")[1:] if not word.startswith(b"-")]
     if program and _TOOLS.fullmatch(program[0]):
         return
-    finder: Any = _PatientProcessGroups()
+    finder: Any = _LongTimeoutHook()
     sys.meta_path.insert(0, finder)
     # pdb has no terminal here, and would end the rank.
     vars(sys)["breakpointhook"] = lambda *_, **__: None
@@ -60,7 +60,7 @@ def _say(text: str) -> None:
     print("jetfleet: " + text, file=sys.stderr, flush=True)
 
 
-class _PatientProcessGroups:
+class _LongTimeoutHook:
     """An import hook that overrules the `timeout` of torch's process groups."""
 
     def find_spec(self, name: str, *_: object) -> Any:
@@ -73,17 +73,17 @@ class _PatientProcessGroups:
         def load_and_patch(module: Any) -> None:
             load(module)
             for function in ("init_process_group", "new_group"):
-                setattr(module, function, _patient(getattr(module, function)))
+                setattr(module, function, _with_long_timeout(getattr(module, function)))
 
         spec.loader.exec_module = load_and_patch
         return spec
 
 
-def _patient(function: Callable[..., Any]) -> Callable[..., Any]:
+def _with_long_timeout(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
-    def with_long_timeout(*arguments: Any, **options: Any) -> Any:
+    def wrapper(*arguments: Any, **options: Any) -> Any:
         call = inspect.signature(function).bind(*arguments, **options)
-        call.arguments["timeout"] = PATIENCE
+        call.arguments["timeout"] = LONG_TIMEOUT
         return function(*call.args, **call.kwargs)
 
-    return with_long_timeout
+    return wrapper

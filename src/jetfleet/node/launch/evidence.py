@@ -11,18 +11,11 @@ from jetfleet.node.launch import folder as layout
 from jetfleet.node.launch.folder import JobName
 from jetfleet.node.model import Result, task
 from jetfleet.node.runtime import Node
-from jetfleet.node.verify.machine import read_memory
 
 _SOURCE_ENDINGS = (".py", ".sh", ".yaml", ".yml", ".toml")
 # A job may run in a home folder that also holds a data set.
 _MOST_ENTRIES = 5000
 _MOST_BYTES = 1 << 20
-
-
-@task
-def read_kills(node: Node) -> Result:
-    """Return the kernel's recent out-of-memory kills. See `read_memory`."""
-    return read_memory()
 
 
 @task

@@ -1,10 +1,9 @@
 """Runs the parts of a job that belong to this node, for one attempt, in their start order."""
 
-import contextlib
 import os
 import subprocess
 import time
-from typing import Any, Dict, List, Mapping, Optional, Set
+from typing import Any, Dict, List, Mapping, Optional
 
 from jetfleet.node.jobs.record import Job
 from jetfleet.node.launch import folder as layout
@@ -17,8 +16,7 @@ from jetfleet.node.launch.policy import (
     Failed,
     shows_lost_peer,
 )
-
-_LISTEN = "0A"
+from jetfleet.node.lib import network
 
 
 class Parts:
@@ -81,7 +79,7 @@ class Parts:
         elif self.states[name] == READY:
             self.states[name] = READY if rc is None else DONE
         # A connection would be mistaken for a client's, so the kernel is asked instead.
-        elif port in _listening_ports():
+        elif any(each == port for _, each in network.listening()):
             self.states[name] = READY
         elif rc == 0 or time.monotonic() - self._began[name] > plan["ready_timeout"]:
             self._fail(Failed(name, time.monotonic(), port=port), None)
@@ -96,12 +94,3 @@ class Parts:
         outputs = [each["failed_with"] for each in ranks if "failed_with" in each]
         # Without a failed rank here, the launcher has given up on one elsewhere.
         return all(map(shows_lost_peer, outputs))
-
-
-def _listening_ports() -> Set[int]:
-    ports: Set[int] = set()
-    for table in ("/proc/net/tcp", "/proc/net/tcp6"):
-        with contextlib.suppress(FileNotFoundError), open(table) as file:
-            rows = (line.split() for line in file)
-            ports.update(int(row[1].rpartition(":")[2], 16) for row in rows if row[3] == _LISTEN)
-    return ports

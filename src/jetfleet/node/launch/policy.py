@@ -36,7 +36,7 @@ _TEXTS = {
     NOT_COPIED: "{node} did not get the files that rank 0 wrote: {detail}",
 }
 # How gloo, NCCL and the store say that the other end went away or never came.
-_PEER_TROUBLE = re.compile(
+_PEER_ERROR = re.compile(
     r"closed by peer|reset by peer|broken pipe|connection (was likely closed|refused)"
     r"|connectFullMesh|no route to host|timed out|remote process exited|ncclRemoteError",
     re.IGNORECASE,
@@ -47,7 +47,7 @@ _ERROR_LINES = 12
 
 def shows_lost_peer(output: str) -> bool:
     """Return whether the output ends with an error that another rank may have caused."""
-    return bool(_PEER_TROUBLE.search("\n".join(output.splitlines()[-_ERROR_LINES:])))
+    return bool(_PEER_ERROR.search("\n".join(output.splitlines()[-_ERROR_LINES:])))
 
 
 class Policy(NamedTuple):
@@ -93,7 +93,7 @@ class Failed(NamedTuple):
     port: Optional[int] = None
 
 
-class Seen(NamedTuple):
+class JobStatus(NamedTuple):
     """What one node knows. Each mapping is keyed by a node's index, and includes its own."""
 
     # The state of each part of each node. A node that has never been heard is left out.
@@ -105,7 +105,7 @@ class Seen(NamedTuple):
     failed: List[Failed]
 
 
-class Referee:
+class AttemptRules:
     """Applies the policy of a job, whose record is `job`, on one of its nodes."""
 
     def __init__(self, job: Dict[str, Any]) -> None:
@@ -128,7 +128,7 @@ class Referee:
         current = [each for each in shared if each.is_final or each.attempt >= attempt]
         return max(current, key=lambda each: (each.is_final, each.attempt), default=None)
 
-    def judge(self, attempt: int, seen: Seen) -> Optional[Ending]:
+    def judge(self, attempt: int, seen: JobStatus) -> Optional[Ending]:
         """Return why the attempt is over, or None while it goes on."""
         busy = [n for n, parts in seen.parts.items() if set(parts.values()) - {DONE, FAILED}]
         lost = [n for n in busy if seen.silence.get(n, 0) > LOST_SECONDS]
@@ -144,7 +144,7 @@ class Referee:
             if lost:
                 return self.ending(attempt, LOST, lost[0])
             for each in seen.failed:
-                if each.seconds_ago >= self._patience_with(each):
+                if each.seconds_ago >= self._delay_for(each):
                     return self._blame(attempt, each, [n for n in busy if n != self._own], seen)
         elif all(state in (DONE, FAILED) or node in lost for node, state in awaited):
             failed = [node for node, state in awaited if state == FAILED]
@@ -156,12 +156,12 @@ class Referee:
             return self.ending(attempt, STALL, self._own, "{:g} s".format(limit))
         return None
 
-    def _patience_with(self, failed: Failed) -> float:
+    def _delay_for(self, failed: Failed) -> float:
         if self.policy.ends_with not in (None, failed.part) and not failed.port:
             return _SERVER_EXIT_SECONDS
         return SETTLE_SECONDS if failed.lost_a_peer else 0.0
 
-    def _blame(self, attempt: int, failed: Failed, others: List[int], seen: Seen) -> Ending:
+    def _blame(self, attempt: int, failed: Failed, others: List[int], seen: JobStatus) -> Ending:
         if failed.port:
             detail = "the part {} did not listen on port {}".format(failed.part, failed.port)
             return self.ending(attempt, NOT_READY, self._own, detail)
@@ -169,5 +169,5 @@ class Referee:
         return self.ending(attempt, *((LOST, silent[0]) if silent else (FAILURE, self._own)))
 
     @staticmethod
-    def _silent(nodes: List[int], seen: Seen) -> List[int]:
+    def _silent(nodes: List[int], seen: JobStatus) -> List[int]:
         return [n for n in nodes if seen.silence.get(n, 0) >= SETTLE_SECONDS - 1]

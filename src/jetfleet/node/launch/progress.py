@@ -14,7 +14,7 @@ from typing import Any, Dict, Optional
 
 from jetfleet.node.jobs.record import Job, State
 from jetfleet.node.launch import folder as layout
-from jetfleet.node.launch.policy import INTERRUPTED, Ending, Policy, Referee
+from jetfleet.node.launch.policy import INTERRUPTED, AttemptRules, Ending, Policy
 from jetfleet.node.lib import stored
 
 
@@ -60,7 +60,7 @@ def interruption(job: Job) -> Ending:
     if len(attempts) > 1 and not (values["has_begun"] or attempts[-1]):
         return Ending(**attempts[-2])
     own = job.metadata["node_rank"]
-    return ending(job) or Referee(job.metadata).ending(len(attempts), INTERRUPTED, own)
+    return ending(job) or AttemptRules(job.metadata).ending(len(attempts), INTERRUPTED, own)
 
 
 def is_resumable(job: Job) -> bool:

@@ -34,6 +34,8 @@ _EXIT_SECONDS = 5.0
 _SHOWN = 5
 # In the job's own folder, with a `state` of "waiting" or "done".
 _HAND_OVER = "hand-over.json"
+# The ending of the folder beside a copy that has the files which its results replaced.
+_REPLACED = "-replaced"
 
 
 @task
@@ -123,6 +125,15 @@ def hand_over_after(ended: Job) -> None:
             _hand_over(job, os.path.realpath(plan["cwd"]), folder, users, is_newest)
 
 
+def left_behind(job: Job) -> List[str]:
+    """Return the folders of this job that still hold results. Only its log tells of them."""
+    plan = layout.read(job, layout.PLAN)
+    if not plan.get("shared_cwd"):
+        return []
+    copy = os.path.realpath(plan["cwd"])
+    return [_from_home(each) for each in (copy, copy + _REPLACED) if os.path.isdir(each)]
+
+
 def is_dead(job: Job) -> bool:
     """Return whether nothing of the job runs on this node, or will again."""
     return not (job.state is State.RUNNING or control.remaining(job) or progress.is_resumable(job))
@@ -156,7 +167,7 @@ def _hand_over(job: Job, own: str, shared: str, users: List[Job], is_newest: boo
     results, found = written.since_start(job, own, follow_links=False), written.at_start(job)
     # At a restart, it would take our checkpoint for its own.
     is_closed = any(progress.policy_of(each).restarts for each in users)
-    kept, replaced, aside = [], [], own + "-replaced"
+    kept, replaced, aside = [], [], own + _REPLACED
     for path, stamp in sorted(results.items()):
         source, target = os.path.join(own, path), os.path.join(shared, path)
         if users:

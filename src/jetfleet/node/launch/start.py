@@ -14,7 +14,6 @@ from jetfleet.node.launch import (
     helper,
     in_container,
     launchers,
-    private_command,
     resume,
     stacks,
     temporary,
@@ -91,7 +90,10 @@ def start_job(
             plan["parts"][part["name"]] = {**planned, "argv": argv, "image": python.image}
         notice = _notice(job, plan["cwd"], list(pythons.values()))
         plan["argv"] = ["/bin/sh", os.path.join(own, layout.HELPER), "coordinate", notice.argument]
-        private_command.write(own, commands, secrets, node.environment if restarts else {})
+        # The login's environment is for after a reboot. `clean_up` removes this file's secrets.
+        login = node.environment if restarts else {}
+        private = {"parts": commands, "secrets": secrets, "login": login}
+        layout.FORMAT.write(os.path.join(own, layout.COMMAND), private)
         layout.FORMAT.write(os.path.join(own, layout.PLAN), plan)
         layout.FORMAT.write(os.path.join(own, layout.VERSIONS), versions)
 

@@ -9,14 +9,14 @@ from jetfleet.node.jobs.record import Job, State
 from jetfleet.node.launch import clean_up, progress, usage
 from jetfleet.node.launch import folder as layout
 from jetfleet.node.launch.folder import JobName
-from jetfleet.node.launch.policy import Ending, Referee
+from jetfleet.node.launch.policy import AttemptRules, Ending
 from jetfleet.node.model import Result, task
 from jetfleet.node.runtime import Node
 
 _READ_BYTES = 256 << 10
 _WAIT_SECONDS = 0.5
 # For a coordinator to hear of a peer's failure.
-_HEARING_SECONDS = 2.0
+_NOTICE_SECONDS = 2.0
 
 
 @task
@@ -83,9 +83,8 @@ def _await_own_end(name: JobName, job_id: str) -> None:
     """Let the coordinator end the ranks, as a second SIGTERM would cut their clean-up short."""
     began, job = time.monotonic(), layout.find(name, job_id)
     while job and job.state is State.RUNNING:
-        if time.monotonic() - began > _HEARING_SECONDS + layout.GRACE_SECONDS * progress.is_over(
-            job
-        ):
+        grace = layout.GRACE_SECONDS if progress.is_over(job) else 0
+        if time.monotonic() - began > _NOTICE_SECONDS + grace:
             break
         time.sleep(0.05)
         job = layout.find(name, job_id)
@@ -129,7 +128,7 @@ def describe(job: Job) -> Dict[str, Any]:
 
 
 def _ends_all(job: Job, ending: Ending) -> bool:
-    return ending.is_final and Referee(job.metadata).is_shared(ending)
+    return ending.is_final and AttemptRules(job.metadata).is_shared(ending)
 
 
 def _faults(job: Job, ranks: List[Dict[str, Any]]) -> List[Dict[str, Any]]:

@@ -1,9 +1,10 @@
 """The node's network interfaces and routes, asked of the kernel without starting `ip`."""
 
+import contextlib
 import os
 import socket
 import struct
-from typing import Dict, Iterator, List, NamedTuple, Optional, Tuple
+from typing import Dict, Iterator, List, NamedTuple, Optional, Set, Tuple
 
 # From linux/rtnetlink.h, linux/if_link.h and linux/if.h.
 _GET_LINK, _GET_ADDRESS, _GET_ROUTE = 18, 22, 26
@@ -13,6 +14,8 @@ _LINK_MAC, _LINK_NAME, _LINK_MTU = 1, 3, 4
 _ADDRESS_LOCAL = 2
 _ROUTE_TO, _ROUTE_FROM, _ROUTE_INTERFACE = 1, 2, 4
 _UP_AND_RUNNING = 0x41
+# A socket's state in /proc/net/tcp.
+_LISTEN = "0A"
 
 _MESSAGE = struct.Struct("=IHHII")
 _ATTRIBUTE = struct.Struct("=HH")
@@ -110,6 +113,21 @@ def default_route() -> Optional[Route]:
     best = min(defaults, key=lambda row: int(row[6]))
     gateway = int(best[2], 16)
     return Route(best[0], socket.inet_ntoa(struct.pack("=I", gateway)) if gateway else None)
+
+
+def listening() -> Set[Tuple[str, int]]:
+    """Return the address and port of each listening TCP socket.
+
+    An IPv6 socket on every address takes IPv4 too, and so has 0.0.0.0. Any other IPv6 one has "".
+    """
+    found = set()
+    for table in ("/proc/net/tcp", "/proc/net/tcp6"):
+        with contextlib.suppress(FileNotFoundError), open(table) as file:
+            for row in (row for row in map(str.split, file) if row[3] == _LISTEN):
+                number, port = (int(digits, 16) for digits in row[1].split(":"))
+                is_ipv4 = table.endswith("tcp") or not number
+                found.add((socket.inet_ntoa(struct.pack("=I", number)) if is_ipv4 else "", port))
+    return found
 
 
 def _dump(kind: int, header: struct.Struct, family: int) -> _Replies:

@@ -6,9 +6,10 @@ import re
 import time
 from typing import Dict, Iterator, List, Optional, Tuple
 
-from jetfleet.node import files
 from jetfleet.node.jobs.processes import TOKEN_VARIABLE
-from jetfleet.node.model import Result
+from jetfleet.node.lib import network, permissions
+from jetfleet.node.model import Result, task
+from jetfleet.node.runtime import Node
 from jetfleet.node.swap import system
 
 RECENT_SECONDS = 24 * 3600
@@ -22,7 +23,6 @@ _LAUNCHERS = re.compile(
 _RANK_VARIABLES = (b"OMPI_COMM_WORLD_RANK", b"RANK")
 # Set by a launcher, and never by hand.
 _LAUNCHED = (b"OMPI_COMM_WORLD_RANK", b"TORCHELASTIC_RUN_ID", TOKEN_VARIABLE.encode())
-_LISTEN = "0A"
 
 
 def read_disks(venv: str) -> Result:
@@ -42,7 +42,8 @@ def read_disks(venv: str) -> Result:
     return dict(disks.values())
 
 
-def read_memory() -> Result:
+@task
+def read_memory(node: Node) -> Result:
     """Return the RAM, and recent out-of-memory `kills`: oldest first, or None without a log."""
     counted = re.search(r"^oom_kill (\d+)", _read_or_empty("/proc/vmstat"), re.MULTILINE)
     logs = [log for log in (_kills_in_buffer(), _kills_in_log()) if log is not None]
@@ -62,10 +63,7 @@ def read_processes() -> Result:
         with contextlib.suppress(OSError):
             rank = _as_rank(pid)
             ranks += [rank] if rank else []
-    tables = (files.read("/proc/net/" + name) or "" for name in ("tcp", "tcp6"))
-    rows = (line.split() for table in tables for line in table.splitlines()[1:])
-    ports = {int(row[1].rpartition(":")[2], 16) for row in rows if row[3] == _LISTEN}
-    return {"ranks": ranks[:50], "ports": sorted(ports)}
+    return {"ranks": ranks[:50], "ports": sorted({port for _, port in network.listening()})}
 
 
 def _as_rank(pid: int) -> Optional[Result]:
@@ -85,19 +83,13 @@ def _as_rank(pid: int) -> Optional[Result]:
     # The ranks of another `verify` end by themselves.
     if b"JETFLEET_RENDEZVOUS" in variables or not (launchers or is_rank):
         return None
-    import pwd
-
-    uid = os.stat(folder).st_uid
-    try:
-        user = pwd.getpwuid(uid).pw_name
-    except KeyError:
-        user = str(uid)
+    status = os.stat(folder)
     # Not the arguments, which may hold a token.
     scripts = [os.path.basename(word) for word in words[1:] if word.endswith(".py")]
     return {
         "pid": pid,
-        "user": user,
-        "is_own": uid == os.getuid(),
+        "user": permissions.names_of(status)[0] or str(status.st_uid),
+        "is_own": status.st_uid == os.getuid(),
         "command": " ".join([*(launchers or names)[:1], *scripts[:1]]),
         "rank": rank and rank.decode(),
         "job": variables.get(b"JETFLEET_JOB_NAME", b"").decode(),

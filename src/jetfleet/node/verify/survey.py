@@ -58,7 +58,7 @@ def survey_node(
         "mpi": lambda: mpi.read(node, shell(), list(map(str, mpi_prefixes)), uses_mpi),
         "swap": swap.totals,
         "disk": lambda: machine.read_disks(str(venv)),
-        "memory": machine.read_memory,
+        "memory": lambda: machine.read_memory(node),
         "shared_memory": system.read_shared_memory,
         "l4t_packages": system.read_l4t_packages,
         "processes": machine.read_processes,
