@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from jetfleet.errors import JetfleetError
@@ -133,6 +134,9 @@ _WHEELS = ["torch==2.9.1", "numpy", "pip", "setuptools", "wheel"]
 SYSTEM = host.cached("vm-system", (rootfs.SUITE, _PACKAGES, _KERNEL, _CONFIGURE))
 CARD = host.cached("vm-card", (SYSTEM.name, BOARD, BOARDS[DEFAULT_BOARD], _LINKS))
 WHEELS = host.cached("vm-wheels", _WHEELS)
+# What `time_source` installs.
+_DEBS = ["chrony", "ucf", "sensible-utils"]
+DEBS = host.cached("vm-debs", (rootfs.SUITE, _DEBS))
 
 # No pointer authentication and one core, which are the cheapest to emulate.
 HARDWARE = ["-machine", "virt", "-cpu", "cortex-a72", "-m", "3G", "-nodefaults", "-display", "none"]
@@ -163,8 +167,8 @@ def nvme(disk: Path) -> list[str]:
     ]
 
 
-def _download(folder: Path) -> tuple[list[Path], Path]:
-    """Return the packages and the kernel's package. This machine's apt gives only its proxy."""
+def _apt_in(folder: Path) -> Callable[..., str]:
+    """Return what runs an apt program for arm64. This machine's apt gives only its proxy."""
     (folder / "lists/partial").mkdir(parents=True)
     (folder / "status").touch()
     mirror = [*rootfs.mirror(), "http://deb.debian.org/debian"][0]
@@ -184,6 +188,12 @@ def _download(folder: Path) -> tuple[list[Path], Path]:
         return host.run(command, cwd=folder, to="download Debian's arm64 packages")
 
     apt("apt-get", "update")
+    return apt
+
+
+def _download(folder: Path) -> tuple[list[Path], Path]:
+    """Return the packages and the kernel's package."""
+    apt = _apt_in(folder)
     apt("apt-get", "install", "--yes", "--download-only", "--no-install-recommends", *_PACKAGES)
     apt("apt-get", "download", *re.findall(r"Depends: (\S+)", apt("apt-cache", "depends", _KERNEL)))
     return sorted(folder.glob("archives/*.deb")), next(folder.glob("linux-image-*.deb"))
@@ -294,7 +304,15 @@ def _download_wheels(folder: Path) -> None:
     wheels.download(_WHEELS, rootfs.PYTHON_VERSION, folder, machine="aarch64")
 
 
+def _download_debs(folder: Path) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        _apt_in(Path(scratch))("apt-get", "download", *_DEBS)
+        for package in Path(scratch).glob("*.deb"):
+            shutil.move(package, folder)
+
+
 def prepare() -> None:
+    host.build_once(DEBS, _download_debs)
     host.build_once(WHEELS, _download_wheels)
     host.build_once(SYSTEM, _build_system)
     host.build_once(CARD, _build_card)
