@@ -76,6 +76,8 @@ def report(title: str, contenders: Mapping[str, Callable[[], Run]]) -> None:
             f"{statistics.median(seconds):.3g}",
             spread,
             len(own),
+            f"{statistics.median(run.own_cpu for run in own):.3g}",
+            f"{statistics.median(run.all_cpu for run in own):.3g}",
             f"{memory:.0f}",
             f"{max(run.sent for run in own) / 1e6:.1f}",
         )
@@ -133,13 +135,15 @@ def transfer() -> None:
 
 
 def relay() -> None:
-    for count in (8, 32):
+    # Two cores cannot feed 32 links of 40 Mbit/s, so those are also measured at half that.
+    for count, rates in ((8, [40]), (32, [40, 20])):
         with nodes(count) as tools:
             tools.share_keys()
-            shape(tools.fleet, 40)
             commands = tools.send(tools.random_file(80))
-            title = f"80 MB to {count} nodes, 40 Mbit/s"
-            compare(title, tools, commands, "jetfleet", "scp to one", before=_REMOVE_SENT)
+            for rate in rates:
+                shape(tools.fleet, rate)
+                title = f"80 MB to {count} nodes, {rate} Mbit/s"
+                compare(title, tools, commands, "jetfleet", "scp to one", before=_REMOVE_SENT)
 
 
 def unchanged() -> None:
@@ -200,7 +204,9 @@ if __name__ == "__main__":
         sys.exit(f"There is no part {unknown.pop()}. The parts are: {' '.join(PARTS)}")
     assets.prepare(slow=False)
     install_peers()
-    print("| Measure | Tool | Median, s | Range, s | Runs | Largest process, MB | Sent, MB |")
-    print("|---|---|--:|--:|--:|--:|--:|")
+    print(
+        "| Measure | Tool | Median, s | Range, s | Runs | Controller's CPU, s | All CPU, s "
+        "| Largest process, MB | Sent, MB |\n|---|---|" + "--:|" * 7
+    )
     for chosen in sys.argv[1:] or PARTS:
         PARTS[chosen]()

@@ -32,6 +32,9 @@ class Run(NamedTuple):
     seconds: float
     megabytes: float
     output: str
+    # CPU seconds of the tool and its children, and of the whole machine, nodes included.
+    own_cpu: float
+    all_cpu: float
     # The bytes that left the controller.
     sent: int = 0
 
@@ -47,17 +50,23 @@ def install_peers() -> None:
 def measure(argv: list[str | Path], **options) -> Run:
     """The whole process, from its start to its end. It must succeed."""
     with tempfile.TemporaryFile("w+") as output:
-        started = time.perf_counter()
+        started, busy_before = time.perf_counter(), _busy_seconds()
         process = subprocess.Popen(
             argv, stdin=subprocess.DEVNULL, stdout=output, stderr=output, **options
         )
         _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - started
+        seconds, all_cpu = time.perf_counter() - started, _busy_seconds() - busy_before
         process.returncode = os.waitstatus_to_exitcode(status)
         output.seek(0)
         text = output.read()
     assert process.returncode == 0, f"{argv} failed:\n{text}"
-    return Run(seconds, usage.ru_maxrss / 1024, text)
+    return Run(seconds, usage.ru_maxrss / 1024, text, usage.ru_utime + usage.ru_stime, all_cpu)
+
+
+def _busy_seconds() -> float:
+    ticks = map(int, Path("/proc/stat").read_text().split()[1:8])
+    user, nice, system, _idle, _waiting, interrupts, soft_interrupts = ticks
+    return (user + nice + system + interrupts + soft_interrupts) / os.sysconf("SC_CLK_TCK")
 
 
 class Tools:
