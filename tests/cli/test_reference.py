@@ -1,8 +1,10 @@
 """What is generated, and what the docs list, is in step with the code."""
 
 import json
+import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import jsonschema
@@ -72,3 +74,14 @@ def test_completion_in_bash(typed, offered, capsys, tmp_path):
     script = f"{capsys.readouterr().out}\n{words}\n{press_tab}"
     shown = subprocess.run(["bash"], input=script, text=True, capture_output=True, cwd=tmp_path)
     assert shown.stdout.split() == [offered]
+
+
+def test_plain_text_for_a_closed_pipe_or_a_full_disk_gives_no_traceback():
+    command = [sys.executable, "-m", "jetfleet", "completion", "bash"]
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as closed, open("/dev/full", "w") as full:
+        left = subprocess.run(command, stdout=closed, stderr=subprocess.PIPE, text=True)
+        lost = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (left.returncode, left.stderr) == (0, "")
+    assert lost.returncode == 2 and lost.stderr.startswith("error: the output is lost")

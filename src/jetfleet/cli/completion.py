@@ -7,6 +7,7 @@ import argparse
 import shtab
 
 from jetfleet.cli import COMMANDS
+from jetfleet.cli.failures import print_text
 from jetfleet.cli.options import configure
 
 _FILE_METAVARS = ("INVENTORY", "PLAYBOOK", "FILE", "SOURCE", "DEST")
@@ -24,5 +25,5 @@ def run(args: argparse.Namespace) -> int:
                 vars(action)["complete"] = (
                     shtab.DIRECTORY if action.metavar == "DIR" else shtab.FILE
                 )
-    print(shtab.complete(parser, shell=args.shell))
+    print_text(shtab.complete(parser, shell=args.shell))
     return 0

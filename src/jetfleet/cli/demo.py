@@ -7,6 +7,7 @@ import json
 import subprocess
 import sys
 
+from jetfleet.cli.failures import print_text
 from jetfleet.errors import JetfleetError
 from jetfleet.sim import lab
 from jetfleet.sim.boards import DEFAULT_BOARD
@@ -17,12 +18,12 @@ _NODES = 3
 def run(args: argparse.Namespace) -> int:
     _announce(f"Starting {_NODES} nodes that pose as Orin Nanos. SSH and PyTorch are real.")
     with lab.running(_NODES, DEFAULT_BOARD, keep=args.keep) as started:
-        print(started.describe())
+        print_text(started.describe())
         try:
             return _apply_twice(str(started.inventory))
         finally:
             if args.keep:
-                print(f"\nThe simulated fleet is still up. {started.next_steps()}")
+                print_text(f"\nThe simulated fleet is still up. {started.next_steps()}")
 
 
 def _apply_twice(inventory: str) -> int:
@@ -48,4 +49,4 @@ def _apply_twice(inventory: str) -> int:
 
 
 def _announce(text: str) -> None:
-    print(f"\n[SIMULATED] {text}\n", flush=True)
+    print_text(f"\n[SIMULATED] {text}\n")

@@ -42,8 +42,13 @@ def document_text(exit_code: int, fields: dict[str, Any]) -> str:
 
 
 def print_document(exit_code: int, fields: dict[str, Any]) -> None:
+    print_text(document_text(exit_code, fields), exit_code)
+
+
+def print_text(text: str, exit_code: int = ExitCode.OK) -> None:
+    """Print to stdout. A closed pipe is ignored, and any other error fails a successful command."""
     try:
-        print(document_text(exit_code, fields), flush=True)
+        print(text, flush=True)
     except OSError as error:
         from jetfleet.report.screen import discard_output
 

@@ -14,7 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from jetfleet.cli import parse
-from jetfleet.cli.failures import print_document
+from jetfleet.cli.failures import print_document, print_text
 from jetfleet.errors import ExitCode
 from jetfleet.paths import bundled_dir
 from jetfleet.report.selftest import SelfTest, Step
@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_document(result.exit_code, result.fields())
     else:
-        print(result.markdown())
+        print_text(result.markdown(), result.exit_code)
     return result.exit_code
 
 

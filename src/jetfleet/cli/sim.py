@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import argparse
 
+from jetfleet.cli.failures import print_text
 from jetfleet.sim import lab
 
 
 def run(args: argparse.Namespace) -> int:
     if args.action == "down":
-        print("The simulated fleet is gone." if lab.down() else "No simulated fleet is up.")
+        print_text("The simulated fleet is gone." if lab.down() else "No simulated fleet is up.")
         return 0
     with lab.running(args.nodes, args.board, keep=True) as started:
-        print(f"A simulated fleet is up ({args.board}; no GPU):")
-        print(started.describe(), started.next_steps(), sep="\n\n")
+        print_text(f"A simulated fleet is up ({args.board}; no GPU):")
+        print_text(f"{started.describe()}\n\n{started.next_steps()}")
     return 0

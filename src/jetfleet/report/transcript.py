@@ -54,9 +54,9 @@ class Transcript:
             self._finished[event.host] = event
         elif isinstance(event, TaskFinished):
             finished = [self._finished.pop(host) for host in event.hosts if host in self._finished]
-            shown = [each for each in finished if self._verbose or not _is_switched_off(each)]
-            groups = [[each for each in shown if each.status is status] for status in Status]
-            self._write([line for group in groups if group for line in self._lines(group)])
+            groups = [[each for each in finished if each.status is status] for status in Status]
+            shown = (g for g in groups if any(self._verbose or not _is_switched_off(e) for e in g))
+            self._write([line for group in shown for line in self._lines(group)])
 
     def _lines(self, group: Sequence[HostFinished]) -> Iterator[Line]:
         status, seconds = group[0].status, max(each.seconds for each in group)
