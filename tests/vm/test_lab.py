@@ -94,7 +94,8 @@ def test_the_four_commands_train_one_model(lab, capsys):
         "orin01 aarch64\n",
         "orin02 aarch64\n",
     ]
-    assert re.search(r"gloo.*2 ranks|2 ranks.*gloo", lab.shown["apply"]), lab.shown["apply"]
+    report = " ".join(lab.shown["apply"].split())
+    assert "2 ranks passed all_reduce, broadcast, send/recv and a DDP step over gloo" in report
     losses = [float(loss) for loss in re.findall(r"step .* loss (\S+)", lab.shown["run"])]
     assert losses[-1] < losses[0] / 3, lab.shown["run"]
     first, second = re.findall(r"rank \d ends with weights (\w+)", lab.shown["run"])
