@@ -137,7 +137,7 @@ def test_all_is_there_after_a_reboot_of_one_and_a_power_cut_of_the_other(lab):
             "/usr/local/cuda/bin/nvcc",
         ], in_login
     with zipfile.ZipFile(torch_wheel()) as wheel:
-        names = [name for name in wheel.namelist() if name.startswith("torch/")]
+        names = [name for name in wheel.namelist() if re.fullmatch(r"torch/.*[^/]", name)]
         sums = "".join(f"{hashlib.md5(wheel.read(each)).hexdigest()}  {each}\n" for each in names)
     lab[1].run(f"cd {lab[1].home}/.venvs/*/lib/*/site-packages && md5sum -c --quiet", input=sums)
     assert lab.failed_checks(INVENTORY, "-e", "@password.yaml") == []
