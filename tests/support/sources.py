@@ -44,7 +44,8 @@ def _download(suite: str, package: str, folder: Path) -> None:
         }
         apt = ["apt-get", *(f"-o{key}={value}" for key, value in settings.items())]
         host.run([*apt, "update"], to=f"list Debian {suite}'s sources")
-        host.run([*apt, "source", "--download-only", package], cwd=scratch, to=f"fetch {package}")
+        fetch = [*apt, "source", "--download-only", "--tar-only", package]
+        host.run(fetch, cwd=scratch, to=f"fetch {package}")
         (archive,) = scratch.glob("*.orig.tar.?z")
         if package == "ucx":
             _restore_debian_folder(archive, folder / "ucx-1.13.1.tar")
