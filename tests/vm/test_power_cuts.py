@@ -26,7 +26,7 @@ HOME = "/home/jetson"
 VENV = f"{HOME}/.venvs/jetfleet"
 # A part of each task's name, in their order, and about how many boots its CPU time is worth.
 TASKS = {
-    "swap": 0.6,
+    "swap": 0.3,
     "Build PyTorch": 0,
     "Install PyTorch": 2,
     "hostfile": 0.5,
@@ -119,7 +119,7 @@ class Trials:
 
     def _start(self):
         jetfleet = [sys.executable, "-m", "jetfleet"]
-        apply = ["apply", self.inventory, "site.yaml", "--accept-new"]
+        apply = ["apply", self.inventory, "site.yaml", "--accept-new", "-v"]
         push = ["push", self.inventory, self.releases[-1].folder / "data", "data"]
         commands = (shlex.join(map(str, jetfleet + words)) for words in (apply, push))
         line = " && echo '  ok  Applied' && ".join(commands) + " && echo '  ok  Push'"
@@ -147,6 +147,7 @@ class Trials:
         else:
             process, earlier = self._start(), list(TASKS)[: list(TASKS).index(moment)]
             self._wait(process, lambda: set(earlier) <= set(self.reported()))
+            assert process.poll() is None, f"{moment} was missed:\n{self.output.read_text()}"
             cpu_seconds = self.machine.cpu_seconds
             until = cpu_seconds() + TASKS[moment] * self.boot_seconds * fraction
             self._wait(process, lambda: cpu_seconds() > until or moment in self.reported())
