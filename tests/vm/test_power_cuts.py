@@ -233,4 +233,5 @@ def test_five_power_cuts_lose_nothing(trials, seed):
     assert trials.machine.read("/opt/loaded.conf") == str(trials.releases[-1].folder)
     assert trials.has_swap()
     trials.finish()
-    assert "  changed " not in trials.output.read_text()
+    again = trials.output.read_text()
+    assert "Nothing to do" in again and "Nothing to copy" in again, again
