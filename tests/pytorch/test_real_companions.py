@@ -42,7 +42,6 @@ OPERATORS = {
     ("source", "torch", "python"),
     [
         ("torchvision-0.14", "1.11", "3.8"),
-        ("torchvision-0.21", "2.13", "3.11"),
         ("torchaudio-2.6", "2.13", "3.11"),
     ],
 )

@@ -17,7 +17,6 @@ _SOURCES = {
     "openmpi-5.0": ("trixie", "openmpi"),
     "ucx": ("bookworm", "ucx"),
     "torchvision-0.14": ("bookworm", "pytorch-vision"),
-    "torchvision-0.21": ("trixie", "pytorch-vision"),
     "torchaudio-2.6": ("trixie", "pytorch-audio"),
 }
 
