@@ -18,7 +18,7 @@ export PATH={host.SYSTEM_PATH} DEBIAN_FRONTEND=noninteractive
 apt-get update
 apt-get install --yes --no-install-recommends g++ make python3-dev
 """
-BUILD_TOOLS = ["setuptools<80", "wheel", "ninja", "cmake<4", "pillow", "requests"]
+BUILD_TOOLS = ["setuptools<80", "wheel", "ninja", "cmake<4", "pillow", "requests", "packaging"]
 # Optimising takes most of a build's time. CMake ignores CFLAGS where it has flags of its own.
 QUICK_COMPILER = """#!/bin/sh
 exec g++ "$@" -O0 -g0 -w
