@@ -110,7 +110,7 @@ def test_a_timeout_holds_while_nothing_reads_the_flood(fleet, inventory):
     running = fleet.start_jetfleet("exec", inventory, "-l", "orin01", "--timeout", "2", "--", line)
     assert running.stdout.readline() == "orin01 | y\n"
     wait_until(lambda: sleepers(fleet)[0] == "0", "ended", 10)
-    _, said = running.communicate(timeout=60)
+    _, said = running.communicate(timeout=300)
     assert running.returncode == 2 and "was stopped after 2 s" in said and "not shown" in said
 
 

@@ -18,9 +18,9 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="nodes run Linux
 # Each blocks in a system call that any signal handler would cut short. PyDLL keeps the GIL.
 STUCK = """\
 import ctypes, os, sys, threading
-def wärte():
+def wärte(pause=getattr(ctypes, sys.argv[1])(None).pause):
     print("waiting", threading.active_count(), getattr(sys, "theirs", None), flush=True)
-    print("pause returned", getattr(ctypes, sys.argv[1])(None).pause(), flush=True)
+    print("pause returned", pause(), flush=True)
 wärte()
 """
 

@@ -178,7 +178,7 @@ def test_distutils_is_installed_only_where_pip_needs_it(lab):
 def test_mixed_generations_are_warned_of_once_and_before_any_change(lab):
     output = lab.first.output
     assert output.count("different versions of torch") == 1
-    assert output.index("cluster_name: torch_1_10_0") < output.index("power:")
+    assert output.index("cluster_name: torch_1_10_0") < output.index("  changed  ")
 
 
 def test_a_second_apply_changes_nothing_and_needs_no_cache_pip_or_apt(lab):

@@ -30,9 +30,16 @@ _MAX_YAML_SIZE = 1 << 20
 
 
 def secret_files(
-    tree: sync.Tree, run: Run | None = None, vault_files: Sequence[str] = ()
+    tree: sync.Tree,
+    run: Run | None = None,
+    vault_files: Sequence[str] = (),
+    *,
+    index_logins: bool = True,
 ) -> list[str]:
-    """Return the paths in the tree that the run names as secret, or whose content is."""
+    """Return the paths in the tree that the run names as secret, or whose content is.
+
+    Turn `index_logins` off if the caller removes those from the requirements that it sends.
+    """
     layers = [*run.inventory.all_layers(), *run.options.extra_vars] if run else []
     configs = [Path(tree.base, e.path) for e in tree.entries if e.path.endswith("ansible.cfg")]
     named = [*vault_files, *files_with_secrets(layers), *_password_files(run, configs)]
@@ -51,7 +58,10 @@ def secret_files(
             return True
         if not is_searched(path, entry.size):
             return False
-        return _spells_out_a_secret(entry.path, read_if_possible(path), variables, passwords)
+        text = read_if_possible(path)
+        if holds_login(entry.path, text, index_logins):
+            return True
+        return _spells_out_a_secret(entry.path, text, variables, passwords)
 
     return [entry.path for entry in tree.entries if entry.kind == FILE and is_secret(entry)]
 
@@ -67,8 +77,6 @@ def _is_backup_of_a_secret(path: str, known: set[str]) -> bool:
 
 
 def _spells_out_a_secret(path: str, text: str, variables: set[str], passwords: set[str]) -> bool:
-    if holds_login(path, text):
-        return True
     *folders, name = path.split("/")
     stem, suffix = os.path.splitext(name)
     # A file that is nothing but a secret, such as .vault_pass.

@@ -28,6 +28,7 @@ from jetfleet.fleet.python.uv import ProgramError, run_program
 from jetfleet.fleet.python.wheel import Wheel
 from jetfleet.node.files import digest_of
 from jetfleet.node.lib.text import decode
+from jetfleet.node.sync.secrets import NAMES_INDEXES
 from jetfleet.node.sync.tree import FILE, LINK, Options, Tree
 
 # A folder is sent as `push` would send it, less what a build or jetfleet puts there.
@@ -39,11 +40,7 @@ _FOLDER = Options(
     ignore_files=(".gitignore", ".jetfleetignore"),
     skip_environments=True,
 )
-# A build may read these, so they are sent, but without the logins of their addresses.
-_NAMES_INDEXES = re.compile(
-    r".*(requirements|constraints).*\.(txt|in)"
-    r"|(.*/)?(pyproject\.toml|setup\.cfg|pip\.(conf|ini)|Pipfile|uv\.(toml|lock))"
-)
+# A build may read the requirements, so they are sent, but without the logins of their addresses.
 _LOGIN = re.compile(r"""(https?://)[^/\s"']*@""")
 # The same content must make the same archive. A wheel cannot hold a time before 1980.
 _ARCHIVE_TIME = 1_600_000_000
@@ -186,7 +183,7 @@ class PackageFiles:
         with self.fetcher.once(key_of(source.location), folder.name):
             if artifact := self.fetcher.at_hand(source):
                 return artifact
-            secret = set(secret_files(tree)) - set(tree.insisted_on)
+            secret = set(secret_files(tree, index_logins=False)) - set(tree.insisted_on)
             entries = [each for each in tree.entries if each.path not in secret]
             return self._pack(tree._replace(entries=entries), source)
 
@@ -258,7 +255,7 @@ def matching_hash(file: Artifact, hashes: Collection[str]) -> str:
 
 def _without_logins(file: Path, name: str) -> bytes | None:
     """Return what to send in place of a file of requirements, if it has a login in an address."""
-    if file.is_symlink() or not _NAMES_INDEXES.fullmatch(name):
+    if file.is_symlink() or not NAMES_INDEXES.fullmatch(name):
         return None
     text, count = _LOGIN.subn(r"\1", decode(file.read_bytes(), "replace"))
     return text.encode() if count else None

@@ -15,8 +15,11 @@ _SECRET_NAME = re.compile(
 _PRIVATE_KEY = re.compile(
     r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:(?!-----END).)*?[A-Za-z\d+/]{40}"
 )
-# The files that name a package index or a git repository, and a password or token in its address.
-_PACKAGE_FILE = re.compile(r"(?i)(requirements|constraints).*\.(txt|in)$|\.toml$|pip\.(conf|ini)$")
+# The files that may name a package index or a git repository, with a login in its address.
+NAMES_INDEXES = re.compile(
+    r".*(requirements|constraints).*\.(txt|in)"
+    r"|(.*/)?(pyproject\.toml|setup\.cfg|pip\.(conf|ini)|Pipfile|uv\.(toml|lock))"
+)
 _URL_LOGIN = re.compile(r"(?m)^[^#\n]*://(?:[^\s/:@]*:[^\s/@$]+|[\w%~-]{16,})@")
 # Reading more than this of every file would slow down the push of a data set.
 _MAX_SIZE = 16 << 10
@@ -32,10 +35,10 @@ def is_searched(path: str, size: int) -> bool:
     return size <= _MAX_SIZE and not path.lower().endswith(_MEDIA_SUFFIXES)
 
 
-def holds_login(path: str, text: str) -> bool:
+def holds_login(path: str, text: str, index_logins: bool = True) -> bool:
     """Return whether a file has a private key, or the login of a package index."""
-    has_url_login = "://" in text and _PACKAGE_FILE.search(path) and _URL_LOGIN.search(text)
-    return bool(has_url_login or _PRIVATE_KEY.search(text))
+    names_index = index_logins and "://" in text and NAMES_INDEXES.fullmatch(path)
+    return bool((names_index and _URL_LOGIN.search(text)) or _PRIVATE_KEY.search(text))
 
 
 def read_if_possible(path: str) -> str:
