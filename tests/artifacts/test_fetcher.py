@@ -13,6 +13,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import certifi
 import pytest
 
 from jetfleet.cli import main
@@ -210,6 +211,13 @@ def test_a_proxy_is_the_environments_or_pips(server, monkeypatch):
     assert [path for path, _ in server.requests] == [first.location, second.location]
 
 
+def test_no_proxy_outranks_pips_proxy(server, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with Server() as closed:
+        options = pip_options(server.source, proxy=closed.url)
+    assert Fetcher(User(), options=options).fetch(server.source).sha256 == SHA256
+
+
 def pip_options(source, **settings):
     options = {name.replace("_", "-"): [value] for name, value in settings.items()}
     return Indexes(Requirements(options=options)).download_options(source.location)
@@ -225,12 +233,15 @@ def test_a_certificate_is_checked_by_the_systems_authorities_or_pips(server, tmp
     with Server() as secure:
         secure.socket = context.wrap_socket(secure.socket, server_side=True)
         threading.Thread(target=secure.serve_forever, args=(0.01,), daemon=True).start()
-        a, b, c = (Source.parse(f"https://127.0.0.1:{secure.server_port}/{n}.whl") for n in "abc")
+        url = f"https://127.0.0.1:{secure.server_port}"
+        a, b, c, d = (Source.parse(f"{url}/{name}.whl") for name in "abcd")
         assert "CERTIFICATE_VERIFY_FAILED" in failure(Fetcher(User()), a)
         assert Fetcher(User(), options=pip_options(a, cert=str(cert))).fetch(a)
         assert Fetcher(User(), options=pip_options(b, trusted_host="127.0.0.1")).fetch(b)
         monkeypatch.setenv("SSL_CERT_FILE", str(cert))
         assert Fetcher(User()).fetch(c).sha256 == SHA256
+        # pip's own authorities add to the system's.
+        assert Fetcher(User(), options=pip_options(d, cert=certifi.where())).fetch(d)
         secure.shutdown()
 
 

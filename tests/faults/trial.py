@@ -20,9 +20,12 @@ from jetfleet.sim.spec import NodeSpec
 
 _HERE = Path(__file__).parent
 _WATCHED = ("etc", "home", "opt", "root", "tmp", "usr/local", "var/lib/jetfleet", "var/tmp")
-_INCIDENTAL = ("__pycache__", ".sudo_as_admin_successful", "python", "machine-id")
+# `incoming` has the relay's partial copies, which stay so that a later transfer can resume.
+_INCIDENTAL = ("__pycache__", ".sudo_as_admin_successful", "python", "machine-id", "incoming")
 # A board's id differs between fleets, as its keys do.
 _KEY_MATERIAL = re.compile(rb'AAAA[\w+/=]+|(?<=KEY-----\n)[^-]+|(?<="board": ")[0-9a-f]{16}')
+# So does the inventory's folder, which a venv's record names.
+_FLEET_FOLDER = re.compile(rb"(?<=test-fleets/)[0-9a-f]{8}")
 _LAST_TASK = "Hold on until the fault has come"
 
 
@@ -137,5 +140,6 @@ def _describe(path: Path, swap_path: str) -> tuple | None:
     elif len(data) > 4096:
         content = hashlib.sha256(data).hexdigest()
     elif data:
+        data = _FLEET_FOLDER.sub(b"FLEET", data)
         content = _KEY_MATERIAL.sub(b"KEY", data).replace(swap_path.encode(), b"/SWAP")
     return stat.filemode(status.st_mode), status.st_uid, status.st_gid, content

@@ -33,7 +33,30 @@ class _BrokenOffError(DownloadError):
     """Worth another attempt."""
 
 
+class _Adapter(requests.adapters.HTTPAdapter):
+    def build_connection_pool_key_attributes(
+        self, request: Any, verify: Any, cert: Any = None
+    ) -> Any:
+        """Also trust the system's certificate authorities, which may include a campus's own."""
+        host, pool = super().build_connection_pool_key_attributes(request, verify, cert)
+        if verify and host["scheme"] == "https":
+            pool["ssl_context"] = ssl.create_default_context()
+        return host, pool
+
+    def send(self, request: Any, *arguments: Any, **options: Any) -> requests.Response:
+        """Honour `no_proxy`, which requests does not for a given proxy or after a redirect."""
+        if requests.utils.should_bypass_proxies(request.url, None):
+            options["proxies"] = {}
+            request.headers.pop("Proxy-Authorization", None)
+        return super().send(request, *arguments, **options)
+
+
 class _Session(requests.Session):
+    def __init__(self) -> None:
+        super().__init__()
+        for scheme in ("http://", "https://"):
+            self.mount(scheme, _Adapter())
+
     def rebuild_auth(self, prepared_request: Any, response: Any) -> None:
         """Send no login after a redirect: neither the address's, nor one from ~/.netrc."""
         prepared_request.headers.pop("Authorization", None)
@@ -46,13 +69,11 @@ def download(
 
     `options` are those of requests, such as `verify` and `proxies`.
     """
-    parts, system = urlsplit(url), ssl.get_default_verify_paths()
+    parts = urlsplit(url)
     login = tuple(unquote_to_bytes(each or "") for each in (parts.username, parts.password))
     options = {
         # Without any, requests would send the default login of ~/.netrc to every host.
         "auth": login if any(login) else lambda request: request,
-        # The system's authorities may include a campus's own.
-        "verify": system.cafile or system.capath or True,
         **(options or {}),
     }
     furthest, fruitless = _size(partial), 0

@@ -17,6 +17,8 @@ from jetfleet.node.sync.record import Origin, short_id
 from jetfleet.node.sync.secrets import find_logins, has_secret_name, is_searched
 from jetfleet.node.sync.tree import FILE, FOLDER, SKIPPED
 
+_PATHS_PER_REQUEST = 5000
+
 
 def spreader(
     runner: HostRunner, node: str, source: str, dest: str, given: CopyOptions
@@ -65,9 +67,11 @@ def spreader(
 def _without_secrets(host: Host, tree: sync.Tree) -> sync.Tree:
     found = {e.path for e in tree.entries if e.kind != FOLDER and has_secret_name(e.path)}
     small = [e.path for e in tree.entries if e.kind == FILE and is_searched(e.path, e.size)]
-    found.update(
-        host.as_login.ask(find_logins, entry("found", list[str]), base=tree.base, paths=small)
-    )
+    for start in range(0, len(small), _PATHS_PER_REQUEST):
+        paths = small[start : start + _PATHS_PER_REQUEST]
+        found.update(
+            host.as_login.ask(find_logins, entry("found", list[str]), base=tree.base, paths=paths)
+        )
     if found:
         names = ", ".join(sorted(found))
         host.warn(f"left out, as files of {SECRET}: {names}", "`--no-ignore` sends them.")

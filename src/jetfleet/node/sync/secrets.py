@@ -20,7 +20,7 @@ NAMES_INDEXES = re.compile(
     r".*(requirements|constraints).*\.(txt|in)"
     r"|(.*/)?(pyproject\.toml|setup\.cfg|pip\.(conf|ini)|Pipfile|uv\.(toml|lock))"
 )
-_URL_LOGIN = re.compile(r"(?m)^[^#\n]*://(?:[^\s/:@]*:[^\s/@$]+|[\w%~-]{16,})@")
+_URL_LOGIN = re.compile(r"://(?:[^\s/:@]*:(?!\$\{\w+\}@)[^\s/]+|[\w%~-]{16,})@")
 # Reading more than this of every file would slow down the push of a data set.
 _MAX_SIZE = 16 << 10
 _MEDIA_SUFFIXES = (".jpg", ".jpeg", ".png", ".npy", ".wav")
