@@ -7,9 +7,11 @@ import os
 import secrets
 import statistics
 import sys
+import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
+from benchmark import perf
 from benchmark.tools import JETFLEET, Command, Run, Tools, install_peers, measure
 from pytorch import standins
 from support import assets, extras
@@ -57,6 +59,11 @@ def compare(
         return done
 
     report(title, {name: lambda name=name: once(commands[name]) for name in names or commands})
+    if os.environ.get("BENCHMARK_PROFILE"):
+        first = commands[next(iter(commands))]
+        with tempfile.TemporaryDirectory() as folder:
+            once(first._replace(argv=[*perf.recording(Path(folder)), *first.argv]))
+            print(f"CPU seconds by program: {perf.by_program(Path(folder))}", flush=True)
 
 
 def report(title: str, contenders: Mapping[str, Callable[[], Run]]) -> None:
@@ -104,7 +111,8 @@ def start() -> None:
 def apply() -> None:
     with nodes(8, with_extras=True) as tools:
         reapply("Re-apply, 8 nodes", tools)
-        compare("First apply, 8 nodes", tools, tools.converge(), before="rm -rf /opt/bench")
+        names = ("jetfleet", "pyinfra", "Ansible, Mitogen")
+        compare("First apply, 8 nodes", tools, tools.converge(), *names, before="rm -rf /opt/bench")
 
 
 def exec_() -> None:
