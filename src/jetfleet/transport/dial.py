@@ -30,6 +30,10 @@ _HINTS = {
     "name": "Check the spelling, or give the node's IP address as ansible_host.",
 }
 
+# A slow node may take longer to answer, but its kernel acknowledges what it is sent. This notices a
+# dead one as soon as a missing heartbeat would, also while an agent is only starting.
+_UNACKNOWLEDGED_SECONDS = 15
+
 
 _JUMP_HOST_HINT = (
     "Check the jump host's name and port (ProxyJump or -J), and that it is on and can be reached "
@@ -96,7 +100,7 @@ def _connect(
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         if user_timeout := getattr(socket, "TCP_USER_TIMEOUT", None):
-            sock.setsockopt(socket.IPPROTO_TCP, user_timeout, int(STALL_SECONDS * 1000))
+            sock.setsockopt(socket.IPPROTO_TCP, user_timeout, _UNACKNOWLEDGED_SECONDS * 1000)
     except BaseException:
         sock.close()
         raise
