@@ -16,9 +16,11 @@ def kill(node, processes):
 
 
 def agents(node):
-    return [
+    found = [
         p for p in node.processes() if p.command.startswith("/usr/bin/python3 -IB -c import sys")
     ]
+    # Until its `exec`, a command that an agent starts has the agent's command line.
+    return [p for p in found if p.parent not in {each.pid for each in found}]
 
 
 @contextlib.contextmanager

@@ -20,6 +20,7 @@ class Process(NamedTuple):
     pid: int
     uid: int
     command: str
+    parent: int
 
 
 class Node:
@@ -95,7 +96,8 @@ class Node:
                 words = (entry / "cmdline").read_bytes().decode(errors="replace")
                 command = words.replace("\0", " ").strip()
                 if entry.name != "1" and "[listener]" not in command:
-                    found.append(Process(int(entry.name), entry.stat().st_uid, command))
+                    parent = int((entry / "stat").read_bytes().rpartition(b")")[2].split()[1])
+                    found.append(Process(int(entry.name), entry.stat().st_uid, command, parent))
         return sorted(found)
 
     def wait_until_idle(self, timeout: float = 10) -> None:
