@@ -143,8 +143,8 @@ def transfer() -> None:
 
 
 def relay() -> None:
-    # Two cores cannot feed 32 links of 40 Mbit/s, so those are also measured at half that.
-    for count, rates in ((8, [40]), (32, [40, 20])):
+    # Two cores cannot feed 32 links of 40 Mbit/s, so those are also measured at a quarter of that.
+    for count, rates in ((8, [40]), (32, [40, 10])):
         with nodes(count) as tools:
             tools.share_keys()
             commands = tools.send(tools.random_file(80))
