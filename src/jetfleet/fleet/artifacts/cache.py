@@ -81,6 +81,10 @@ def disk_errors_explained() -> Iterator[None]:
         ) from None
 
 
+# Each node's thread asks about each of a project's wheels several times.
+_local_files: dict[tuple[Path, Path, tuple[int, ...]], Artifact] = {}
+
+
 class Cache:
     def __init__(self, root: Path | None = None) -> None:
         self.root = (root or cache_dir() / "artifacts").absolute()
@@ -141,14 +145,16 @@ class Cache:
     def local(self, path: Path) -> Artifact:
         """A file outside the cache. Its hash is remembered for as long as it is untouched."""
         status = path.stat()
-        stamp = [status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
-        key = key_of("local", str(path))
-        with self.lock(key):
-            note = self.recall("local", key)
-            if note.get("stamp") != stamp:
-                note = {"path": str(path), "stamp": stamp, "sha256": sha256_of(path)}
-                self.remember("local", key, note)
-        return Artifact(path, note["sha256"])
+        stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        if (self.root, path, stamp) not in _local_files:
+            key = key_of("local", str(path))
+            with self.lock(key):
+                note = self.recall("local", key)
+                if note.get("stamp") != list(stamp):
+                    note = {"path": str(path), "stamp": stamp, "sha256": sha256_of(path)}
+                    self.remember("local", key, note)
+            _local_files[self.root, path, stamp] = Artifact(path, note["sha256"])
+        return _local_files[self.root, path, stamp]
 
     def recall(self, kind: str, key: str) -> dict[str, Any]:
         """Return a stored note. It is empty if there is none, or it cannot be read."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -68,7 +69,7 @@ class Line:
         hashes = frozenset(parse_digest(*each) for each in pinned)
         return cls(_requirement(written, text), origin, is_named=bool(name), hashes=hashes)
 
-    @property
+    @cached_property
     def name(self) -> str:
         return canonicalize_name(self.requirement.name)
 
@@ -140,7 +141,14 @@ class Requirements:
         return replace(self, lines=lines, constraints=constraints)
 
     def about(self, name: str) -> list[Line]:
-        return [line for line in (*self.lines, *self.constraints) if line.name == name]
+        return self._by_name.get(name, [])
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Line]]:
+        found: dict[str, list[Line]] = {}
+        for line in (*self.lines, *self.constraints):
+            found.setdefault(line.name, []).append(line)
+        return found
 
     def hashes_of(self, name: str) -> frozenset[str]:
         """Return the hashes that the package's file may have. An empty set allows any."""
