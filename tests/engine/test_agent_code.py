@@ -25,3 +25,9 @@ def test_a_module_is_sent_once_and_only_when_needed():
     assert b"jetfleet.node.swap" not in code.bootstrap()
     assert code.missing_for("from jetfleet.node.swap import plan")
     assert code.missing_for("jetfleet.node.swap.plan") == []
+
+
+def test_a_module_that_only_a_docstring_names_is_not_sent():
+    # A push asks this module about running jobs, and has no use for the launcher.
+    assert "jetfleet.node.launch.helper" not in needed_by("jetfleet.node.launch.claim")
+    assert "jetfleet.node.launch.coordinator" in needed_by("jetfleet.node.launch.start")

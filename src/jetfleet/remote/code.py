@@ -21,7 +21,8 @@ import jetfleet.node
 _PACKAGE = jetfleet.node.__name__
 _FOLDER = Path(jetfleet.node.__file__).parent
 # Matches a module's name and any names imported from it, which may be modules themselves.
-_MENTION = re.compile(r"(jetfleet\.node(?:\.\w+)*)(?: import (\([^)]*\)|.*))?")
+# A name in backticks is prose.
+_MENTION = re.compile(r"(?<!`)(jetfleet\.node(?:\.\w+)*)(?: import (\([^)]*\)|.*))?")
 
 # Every node's thread wants the same modules at the same moment.
 _packing = threading.Lock()
