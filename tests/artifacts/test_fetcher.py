@@ -23,6 +23,7 @@ from jetfleet.fleet.artifacts.cache import Cache
 from jetfleet.fleet.artifacts.fetcher import Fetcher
 from jetfleet.fleet.artifacts.source import Source
 from jetfleet.fleet.openmpi.releases import UCX, pinned_source
+from jetfleet.fleet.python.files import read_address
 from jetfleet.fleet.python.indexes import Indexes
 from jetfleet.fleet.python.requirements import Requirements
 from jetfleet.fleet.pytorch import catalogue
@@ -243,6 +244,20 @@ def test_a_certificate_is_checked_by_the_systems_authorities_or_pips(server, tmp
         # pip's own authorities add to the system's.
         assert Fetcher(User(), options=pip_options(d, cert=certifi.where())).fetch(d)
         secure.shutdown()
+
+
+def test_an_included_requirements_file_is_fetched_as_pip_would(server, tmp_path, monkeypatch):
+    (tmp_path / "netrc").write_text("machine lab.invalid login ada password open-sesame\n")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    monkeypatch.setenv("PIP_PROXY", server.url)
+    server.content, url = b"numpy\n", "http://lab.invalid/base.txt"
+    with pytest.raises(ValueError, match="not in the cache"):
+        read_address(Fetcher(User(), offline=True), url)
+    for fetcher in (Fetcher(User()), Fetcher(User()), Fetcher(User(), offline=True)):
+        assert read_address(fetcher, url).read_bytes() == b"numpy\n"
+    ((asked_for, headers),) = server.requests
+    assert asked_for == url
+    assert headers["Authorization"] == f"Basic {base64.b64encode(b'ada:open-sesame').decode()}"
 
 
 def test_offline_uses_the_cache_or_the_folder_and_never_the_network(server, tmp_path):

@@ -23,7 +23,7 @@ from jetfleet.fleet.artifacts.source import Source, without_secrets
 from jetfleet.fleet.common.secret_files import secret_files
 from jetfleet.fleet.python.indexes import Indexes
 from jetfleet.fleet.python.origin import Kind, Origin
-from jetfleet.fleet.python.requirements import ALGORITHMS
+from jetfleet.fleet.python.requirements import ALGORITHMS, Requirements
 from jetfleet.fleet.python.uv import ProgramError, run_program
 from jetfleet.fleet.python.wheel import Wheel
 from jetfleet.node.files import digest_of
@@ -66,8 +66,14 @@ def read_address(fetcher: Fetcher, url: str) -> Path:
         if not (fetcher.offline or path in _downloaded):
             draft = fetcher.cache.folder("partial") / key
             draft.unlink(missing_ok=True)
+            pip = Indexes(Requirements())
             try:
-                download(url, draft, lambda *_: fetcher.host.raise_if_interrupted())
+                download(
+                    pip.with_login(url),
+                    draft,
+                    lambda *_: fetcher.host.raise_if_interrupted(),
+                    pip.download_options(url),
+                )
             except DownloadError as error:
                 raise ValueError(f"could not download {without_secrets(url)}: {error}") from None
             _downloaded.add(draft.replace(path))
