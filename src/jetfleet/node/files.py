@@ -10,6 +10,7 @@ import stat
 from typing import IO, Callable, ContextManager, Iterator, List, Optional, Tuple, Union
 
 from jetfleet.node.lib import atomic, disk, protected, scratch
+from jetfleet.node.lib.permissions import UMASK
 from jetfleet.node.lib.permissions import Attributes as Attributes
 from jetfleet.node.lib.permissions import ModeLike as ModeLike
 from jetfleet.node.lib.permissions import attributes as attributes
@@ -91,7 +92,7 @@ def replacing(
         gid = current.st_gid if gid == -1 else gid
     if current and os.geteuid() == 0:
         uid = current.st_uid if uid == -1 else uid
-    bits = wanted.mode_for(stat.S_IMODE(current.st_mode) if current else 0o666 & ~_umask())
+    bits = wanted.mode_for(stat.S_IMODE(current.st_mode) if current else 0o666 & ~UMASK)
     return atomic.replacing(path, mode=bits, uid=uid, gid=gid, validate=validate)
 
 
@@ -317,9 +318,3 @@ def _diff(path: str, current: Optional[os.stat_result], data: Union[bytes, Blob]
             before = shown(current.st_size, file.read(_MAX_DIFF_SIZE))
     after = shown(data.size, data.inline) if isinstance(data, Blob) else shown(len(data), data)
     return Diff(path, before, after)
-
-
-def _umask() -> int:
-    mask = os.umask(0o022)
-    os.umask(mask)
-    return mask
