@@ -9,9 +9,9 @@ from types import SimpleNamespace
 import pytest
 from top import sensor_files
 
-from jetfleet.node.jobs import processes
 from jetfleet.node.launch import clean_up, log_times, usage
 from jetfleet.node.launch import folder as layout
+from jetfleet.node.lib.process_tree import own_process
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="nodes run Linux")
 
@@ -24,7 +24,7 @@ HEAT = "/sys/class/thermal/thermal_zone0/temp"
 def job(tmp_path, monkeypatch):
     (tmp_path / "id").mkdir()
     job = SimpleNamespace(folder=str(tmp_path), metadata={"id": "id"}, token="none", now=1000)
-    job.supervisor, job.log_path = processes.own(), str(tmp_path / "log")
+    job.supervisor, job.log_path = own_process(), str(tmp_path / "log")
     for clock in ("time.time", "time.monotonic"):
         monkeypatch.setattr(clock, lambda: job.now)
     monkeypatch.setattr(usage, "_cpu_seconds", lambda: 0)

@@ -14,6 +14,7 @@ from typing import Any, Callable, Dict, Iterator, List, Mapping, Optional, Seque
 from jetfleet.node.jobs import logout, processes, record, supervisor
 from jetfleet.node.jobs.record import Job, State
 from jetfleet.node.lib import atomic, stored
+from jetfleet.node.lib.process_tree import Process
 from jetfleet.node.model import MissingError, TaskError
 
 _KILL_SECONDS = 10.0
@@ -98,7 +99,7 @@ def end_others(job: Job, grace: float) -> None:
     _end_processes(job, grace, time.sleep, with_supervisor=False)
 
 
-def remaining(job: Job) -> Set[processes.Process]:
+def remaining(job: Job) -> Set[Process]:
     """The job's living processes, apart from its supervisor."""
     return processes.of_job(job.supervisor, job.token, set()) if job.same_boot else set()
 
@@ -133,7 +134,7 @@ def _end_processes(
     members = remaining(job)
     for number, seconds in ((signal.SIGTERM, grace), (signal.SIGKILL, _KILL_SECONDS)):
         deadline = time.monotonic() + seconds
-        told: Set[processes.Process] = set()
+        told: Set[Process] = set()
         while (
             members or (with_supervisor and job.supervisor.is_alive())
         ) and time.monotonic() < deadline:

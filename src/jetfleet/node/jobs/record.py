@@ -12,6 +12,7 @@ import os
 from typing import Any, Dict, List, NamedTuple, Optional
 
 from jetfleet.node.jobs import processes
+from jetfleet.node.lib.process_tree import Process
 from jetfleet.node.lib.stored import StoredFormat
 
 FORMAT = StoredFormat("a job's record", 1)
@@ -39,7 +40,7 @@ class Job(NamedTuple):
     argv: List[str]
     metadata: Dict[str, Any]
     # `kill -- -PID` reaches the job's process group.
-    supervisor: processes.Process
+    supervisor: Process
     token: str
     same_boot: bool
     started: float
@@ -72,7 +73,7 @@ def read(folder: str) -> Optional[Job]:
     record = FORMAT.read(os.path.join(folder, RECORD))
     if record is None:
         return None
-    supervisor = processes.Process(*record["keeper"])
+    supervisor = Process(*record["keeper"])
     same_boot = record["boot_id"] == processes.boot_id()
     # In this order: a supervisor writes the exit file and then leaves.
     is_alive = same_boot and supervisor.is_alive()

@@ -15,6 +15,7 @@ import time
 from typing import Any, Callable, ContextManager, Dict
 
 from jetfleet.node.jobs import processes, record
+from jetfleet.node.lib.process_tree import own_process
 
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -34,7 +35,7 @@ def main(around: Callable[[str], ContextManager[Any]] = lambda _: contextlib.Exi
     log = os.open(os.path.join(folder, record.LOG), flags, 0o600)
     errors = os.open(os.path.join(folder, request["stderr"]), flags, 0o600)
     facts = {
-        "keeper": processes.own(),
+        "keeper": own_process(),
         "boot_id": processes.boot_id(),
         "started": time.time(),
         "uptime": began,

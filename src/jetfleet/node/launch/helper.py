@@ -22,6 +22,7 @@ from jetfleet.node.launch import folder as layout
 from jetfleet.node.launch import progress, stacks, torchrun
 from jetfleet.node.lib import environment, login_locale, pythons, stored
 from jetfleet.node.lib.lines import LineSplitter
+from jetfleet.node.lib.process_tree import Process, own_process
 
 _MPI_VARIABLES = {
     "RANK": "OMPI_COMM_WORLD_RANK",
@@ -89,7 +90,7 @@ def _await_ranks(folder: str, part: str, slots: int, timeout: float) -> int:
     deadline = time.monotonic() + timeout
     while True:
         ranks = layout.ranks_in(folder, part)
-        is_busy = any(processes.Process(*each["process"]).is_alive() for each in ranks)
+        is_busy = any(Process(*each["process"]).is_alive() for each in ranks)
         if not is_busy and (len(ranks) == slots or time.monotonic() > deadline):
             break
         time.sleep(0.2)
@@ -133,7 +134,7 @@ class _Rank:
         self._told_to_end = False
 
     def run(self) -> int:
-        started = {"part": self._part, "rank": self._number, "process": processes.own()}
+        started = {"part": self._part, "rank": self._number, "process": own_process()}
         self._write(started)
         with contextlib.suppress(OSError):
             # In JSON, a byte of the output can take six.

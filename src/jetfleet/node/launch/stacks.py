@@ -9,13 +9,14 @@ import select
 import shlex
 from typing import Any, Dict, Iterator, List, Mapping, Optional, Tuple
 
-from jetfleet.node.jobs import control, processes
+from jetfleet.node.jobs import control
 from jetfleet.node.jobs.record import Job, State
 from jetfleet.node.launch import debug_hook, python_hook
 from jetfleet.node.launch import folder as layout
 from jetfleet.node.launch.folder import JobName
 from jetfleet.node.launch.launchers import ASSIGNMENTS
 from jetfleet.node.lib import sysfs
+from jetfleet.node.lib.process_tree import Process
 from jetfleet.node.lib.threads import each_at_once
 from jetfleet.node.lib.words import split_assignments
 from jetfleet.node.model import Result, task
@@ -103,7 +104,7 @@ def collect(job: Job) -> List[Dict[str, Any]]:
         return list(filter(None, each_at_once(_inspect, members)))
 
 
-def _inspect(process: processes.Process) -> Optional[Dict[str, Any]]:
+def _inspect(process: Process) -> Optional[Dict[str, Any]]:
     proc = "/proc/{}".format(process.pid)
     variables = sysfs.text(proc + "/environ") or ""
     rank = re.search(r"(?:^|\0)RANK=(\d+)", variables)

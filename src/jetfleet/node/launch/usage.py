@@ -17,6 +17,7 @@ from jetfleet.node.jobs.record import Job
 from jetfleet.node.launch import folder as layout
 from jetfleet.node.launch.folder import JobName
 from jetfleet.node.lib import sysfs
+from jetfleet.node.lib.process_tree import Process, all_pids
 from jetfleet.node.lib.stored import DamagedError, StoredFormat
 from jetfleet.node.model import Result, task
 from jetfleet.node.runtime import Node
@@ -129,12 +130,12 @@ class _Members:
 
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._found: Set[processes.Process] = set()
+        self._found: Set[Process] = set()
         # A new process is looked at twice, as it may be about to `exec` with the job's variables.
-        self._seen_once, self._strangers = processes.all_pids(), set()  # type: Set[int], Set[int]
+        self._seen_once, self._strangers = all_pids(), set()  # type: Set[int], Set[int]
 
     def find(self) -> Set[int]:
-        present, job = processes.all_pids(), self._job
+        present, job = all_pids(), self._job
         among = present - self._strangers
         self._found = processes.carrying(job.token, self._found, job.supervisor.pid, among)
         members = {each.pid for each in self._found}

@@ -7,8 +7,9 @@ import signal
 import subprocess
 import threading
 import time
-from typing import Callable, Dict, List, Mapping, NamedTuple, Optional, Sequence, Set
+from typing import Callable, Mapping, NamedTuple, Optional, Sequence, Set
 
+from jetfleet.node.lib.process_tree import Process, with_descendants
 from jetfleet.node.model import CancelledError
 
 OutputHandler = Callable[[str, bytes], None]
@@ -101,18 +102,17 @@ def run(
 
 def end_tree(leader: int, reap: Callable[[], object] = lambda: None) -> bool:
     """End a session and its descendants by SIGTERM, then SIGKILL. Return False if any survive."""
-    members = _tree({leader}, leader)
+    members = with_descendants(lambda _: False, leader)
     for number in (signal.SIGTERM, signal.SIGKILL):
         deadline = time.monotonic() + _GRACE_SECONDS
-        signalled: Set[int] = set()
+        signalled: Set[Process] = set()
         while members and time.monotonic() < deadline:
-            for pid in members - signalled:
-                with contextlib.suppress(ProcessLookupError, PermissionError):
-                    os.kill(pid, number)
+            for member in members - signalled:
+                member.send(number)
             signalled |= members
             time.sleep(0.01)
             reap()
-            members = _tree(members, leader)
+            members = with_descendants(members.__contains__, leader)
     return not members
 
 
@@ -125,28 +125,6 @@ def _start_guard(group: int) -> "subprocess.Popen[bytes]":
         stderr=subprocess.DEVNULL,
         start_new_session=True,
     )
-
-
-def _tree(roots: Set[int], session: int) -> Set[int]:
-    """Return the living processes that are in `roots` or `session`, and their descendants."""
-    children: Dict[int, List[int]] = {}
-    pending = []
-    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
-        try:
-            with open("/proc/{}/stat".format(pid), "rb") as stat:
-                state, parent, _group, its_session = stat.read().rpartition(b")")[2].split()[:4]
-        except (OSError, ValueError):
-            continue
-        if state != b"Z":
-            children.setdefault(int(parent), []).append(pid)
-            if pid in roots or int(its_session) == session:
-                pending.append(pid)
-    found = set()
-    while pending:
-        pid = pending.pop()
-        found.add(pid)
-        pending.extend(children.pop(pid, []))
-    return found
 
 
 def _feed(child: "subprocess.Popen[bytes]", data: bytes) -> None:
