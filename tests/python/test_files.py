@@ -156,6 +156,8 @@ def test_a_setup_py_gets_what_it_uses_without_declaring(tmp_path):
         ("/usr/bin/ld: cannot find -lrare: No such file", "apt-file search librare.so"),
         ("error: command 'aarch64-linux-gnu-gcc' failed: No such file", "Add build-essential"),
         ("Error: pg_config executable not found.", "Add libpq-dev"),
+        ("a.c:9:10: fatal error: NvInfer.h: No such file", "Add tensorrt to `jetpack_components`"),
+        ("/bin/sh: 1: nvcc: not found", "Add cuda to `jetpack_components`"),
         ("error: can't find Rust compiler", "Add cargo"),
         ("ModuleNotFoundError: No module named 'cffi'", "`python_build_packages`"),
     ],

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from jetfleet.errors import JetfleetError, Problem
+from jetfleet.fleet.jetson.cuda import how_to_add
 
 # Ubuntu's package -> the headers, libraries, pkg-config names and programs that builds look for.
 _PROVIDERS = {
@@ -55,12 +56,17 @@ _PROVIDERS = {
     "libxslt1-dev": "libxslt/ xslt-config",
     "libyaml-dev": "yaml.h",
     "libzmq3-dev": "zmq.h",
-    "nvidia-jetpack": "nvcc cuda.h cuda_runtime.h cuda_runtime_api.h cudnn.h NvInfer.h -lcudart",
     "portaudio19-dev": "portaudio.h",
     "unixodbc-dev": "sql.h",
     "zlib1g-dev": "zlib.h zlib -lz",
 }
 _PACKAGE_OF = {name: package for package, names in _PROVIDERS.items() for name in names.split()}
+# Through apt, these could bring a newer JetPack and its bootloader.
+_COMPONENT_OF = {
+    **dict.fromkeys(("nvcc", "cuda.h", "cuda_runtime.h", "cuda_runtime_api.h", "-lcudart"), "cuda"),
+    **dict.fromkeys(("cudnn.h", "-lcudnn"), "cudnn"),
+    **dict.fromkeys(("NvInfer.h", "-lnvinfer"), "tensorrt"),
+}
 _LACKS = (
     ("the header", r"fatal error: '?([\w./+-]+)'?(?:: No such file| file not found)"),
     ("the library", r"cannot find (-l[\w.+-]+)"),
@@ -94,6 +100,8 @@ def _cause(output: str) -> Problem | None:
     for kind, pattern in _LACKS:
         if found := re.search(pattern, output):
             name = found[1]
+            if part := _COMPONENT_OF.get(name):
+                return Problem(f"it lacks {kind} {name}, of JetPack's {part}", how_to_add(part))
             package = _PACKAGE_OF.get(name) or _PACKAGE_OF.get("".join(name.partition("/")[:2]))
             if package:
                 return Problem(f"it lacks {kind} {name}, of {package}", _AS_APT.format(package))

@@ -79,7 +79,7 @@ def install_components(
         _finish(missing)
         _delete_archives(fetched)
 
-    by_hand = "apt-get update && apt-get install nvidia-jetpack  # the version " + release
+    by_hand = "apt-get update  # then apply again, for the command that installs them"
     if os.geteuid() != 0:
         with contextlib.suppress(TaskError):
             packages = jetpack.packages_for(apt, missing, release, l4t)
