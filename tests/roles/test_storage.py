@@ -148,7 +148,7 @@ def test_without_the_disk_nothing_is_written_where_it_would_be_hidden(board):
     board.insert()
     assert changes(board.apply()) and all(map(board.is_on_ssd, FOLDERS))
     assert node.read("/etc/fstab").count("UUID=") == 1
-    node.run("touch jetfleet-work/other", user="jetson")
+    node.run(f"touch jetfleet-work/other {board.path}/mine", user="jetson")
 
 
 @pytest.mark.slow(wheels=False)
@@ -188,3 +188,15 @@ def test_a_disk_that_the_user_has_mounted_is_used_as_it_is(board):
     assert changes(listed) == 0 and "--tags storage` once with sudo" in said(listed)
     assert changes(board.apply()) and all(map(board.is_on_ssd, FOLDERS))
     assert node.read("/etc/fstab").startswith(own_line)
+
+
+@pytest.mark.slow(wheels=False)
+def test_nothing_moves_to_a_file_system_that_would_not_keep_it(board):
+    node, board.variables = board.node, {"storage_path": board.path}
+    node.run("mkdir .venvs && touch .venvs/file", user="jetson")
+    node.run(f"mkdir {board.path} && mount -t tmpfs tmpfs {board.path}")
+    node.write("/etc/fstab", f"tmpfs {board.path} tmpfs defaults 0 0\n")
+    before = node.snapshot()
+    for result in (board.apply(), board.jetfleet("verify", "--only", "storage")):
+        assert result.rc == 2 and "is a tmpfs file system" in said(result), result
+    assert node.snapshot() == before

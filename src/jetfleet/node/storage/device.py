@@ -26,6 +26,8 @@ _BY_ID = "/dev/disk/by-id"
 OPTIONAL_AT_BOOT = "nofail,x-systemd.before=local-fs.target"
 # systemd waits 90 s for a missing disk. With less, a slow boot can miss one that is there.
 OPTIONS = "defaults,noatime," + OPTIONAL_AT_BOOT
+# On others, a copy loses its owners and modes, or is shared with other nodes.
+_LINUX_FILE_SYSTEMS = ("ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "zfs")
 
 
 def is_mounted(device: Optional[str], path: str) -> bool:
@@ -40,6 +42,19 @@ def is_mounted(device: Optional[str], path: str) -> bool:
             "names change from boot to boot, take one from /dev/disk/by-id.",
         )
     return True
+
+
+def require_linux_file_system(path: str) -> None:
+    # This also mounts a disk that fstab mounts on demand.
+    os.statvfs(path)
+    live = mounts.mounted_at(path)
+    if live and live.fstype not in _LINUX_FILE_SYSTEMS:
+        raise TaskError(
+            "{} is a {} file system, which cannot hold a node's own folders".format(
+                path, live.fstype
+            ),
+            hint="Use a local disk with ext4, XFS or Btrfs. NTFS and exFAT lose owners and modes.",
+        )
 
 
 def missing(device: Optional[str], path: str) -> TaskError:
@@ -60,6 +75,8 @@ def missing(device: Optional[str], path: str) -> TaskError:
 def mounted(node: Node, device: Optional[str], path: str, owner: str) -> Iterator[Change]:
     """Yield the changes that mount the device at `path`, now and at each boot."""
     is_there = is_mounted(device, path)
+    if is_there:
+        require_linux_file_system(path)
     if is_there and mounts.fstab_entry(path):
         return
     if device is None and is_there:
@@ -85,10 +102,10 @@ def mounted(node: Node, device: Optional[str], path: str, owner: str) -> Iterato
             "mount {} on {}".format(device, path),
             lambda: node.run(["mount", "-t", "ext4", "-o", "noatime", "--", device, path]),
         )
-    if found.get("LABEL") == LABEL and not mounts.fstab_entry(path):
+    source, listed = "UUID=" + found.get("UUID", "(the new one)"), mounts.fstab_entry(path)
+    if found.get("LABEL") == LABEL and not (listed and listed.source == source):
         # The user may add files, and only root can move the swap file or Docker's folders.
         yield from files.directory(node, path, mode=0o1775, owner="root", group=group_of(owner))
-    source = "UUID=" + found.get("UUID", "(the new one)")
     entry = mounts.Entry(source, path, found.get("TYPE", "ext4"), OPTIONS, "0", "2")
     yield from mounts.in_fstab(node, entry)
     yield from files.absent(node, _FORMATTING)
@@ -120,9 +137,9 @@ def _require_blank(node: Node, device: str, found: Dict[str, str]) -> None:
     columns = "NAME,SIZE,FSTYPE,LABEL,MOUNTPOINT"
     listing = node.run(["lsblk", "--ascii", "--output", columns, device], check=False).stdout
     hint = (
-        "To use it as it is, mount it through /etc/fstab, set `storage_path` to that folder, "
-        "and leave `storage_device` unset. To destroy all that is on it, run `sudo mkfs.ext4 -m 0 "
-        "-L {} {}` on the node, and apply again.".format(LABEL, device)
+        "To use a Linux file system as it is, mount it through /etc/fstab, set `storage_path` to "
+        "that folder, and leave `storage_device` unset. To destroy all that is on it, run `sudo "
+        "mkfs.ext4 -m 0 -L {} {}` on the node, and apply again.".format(LABEL, device)
     )
     if re.search(r" / *$", listing, re.MULTILINE):
         content = "the running system"

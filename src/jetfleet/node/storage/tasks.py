@@ -42,6 +42,7 @@ def read_storage(
     try:
         if not ssd.is_mounted(device, path):
             raise ssd.missing(device, path)
+        ssd.require_linux_file_system(path)
         if os.statvfs(path).f_flag & os.ST_RDONLY:
             hint = "A failing disk is remounted so. Look for I/O errors in `sudo dmesg`."
             raise TaskError("the SSD at {} is read-only".format(path), hint=hint)
