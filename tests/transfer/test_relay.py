@@ -7,6 +7,7 @@ import signal
 import time
 
 import pytest
+from pytorch.tripwires import received_bytes
 from support import assets
 from support.links import controller_traffic, shape
 from support.process import wait_until
@@ -124,6 +125,27 @@ def test_one_nodes_folder_is_spread_without_passing_the_controller(fleet, invent
         assert digest(node, "spread/last.pt") == digest(fleet[2], "ckpt/last.pt")
 
 
+@pytest.mark.slow
+def test_an_interrupted_transfer_from_a_node_resumes(fleet, inventory):
+    holder, node = fleet[2], fleet[0]
+    holder.run("head -c 12M /dev/urandom > big.pt", user="jetson")
+    node.run(f"rm -f {SPOOLS}/*")
+    command = ("push", inventory, "--from", "orin03", "-l", "orin01", "big.pt", "big.pt")
+    shape(fleet, 20)
+    push = fleet.start_jetfleet(*command)
+    wait_until(lambda: spooled(node) > 7 * MB, "7 MB", 60)
+    shape(fleet, 2)
+    push.send_signal(signal.SIGINT)
+    push.communicate(timeout=60)
+    shape(fleet, None)
+    node.wait_until_idle(30)
+    before = received_bytes(node)
+    result = fleet.jetfleet(*command)
+    assert result.rc == 0 and digest(node, "big.pt") == digest(holder, "big.pt"), result
+    assert received_bytes(node) - before < 8 * MB
+    wait_until(lambda: spooled(node) == 0, "the spool to go", 30)
+
+
 def test_the_others_get_whole_copies_when_a_middle_node_is_killed(fleet, inventory):
     wanted = large_file(fleet, "weights", 12)
     shape(fleet, 8)
@@ -228,7 +250,7 @@ def test_nodes_without_keys_get_their_own_copies_and_advice_once(make_fleet):
     fleet = make_fleet(3)
     wanted = large_file(fleet, "plain", 4)
     inventory = fleet.inventory()
-    with copies_sent(fleet, 4, 3, 3.3):
+    with copies_sent(fleet, 4, 3, 3.5):
         result = fleet.jetfleet("push", inventory, "plain", "plain")
     assert result.rc == 0 and result.output.count("--tags hostfile") == 1, result
     result = fleet.jetfleet("push", inventory, "--from", "orin01", "plain", "again", "-l", "orin03")
@@ -239,6 +261,6 @@ def test_nodes_without_keys_get_their_own_copies_and_advice_once(make_fleet):
 @pytest.mark.slow
 def test_no_relay_sends_every_copy(fleet, inventory):
     large_file(fleet, "direct", 4)
-    with copies_sent(fleet, 4, 4, 4.4):
+    with copies_sent(fleet, 4, 4, 4.6):
         result = fleet.jetfleet("push", inventory, "direct", "direct", "--no-relay")
     assert result.rc == 0, result

@@ -12,7 +12,7 @@ import math
 import threading
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 
 from jetfleet.node.agent.wire import CHUNK_SIZE, Message
@@ -146,7 +146,7 @@ class Relay:
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
         self._lock = threading.Lock()
-        self._transfers: dict[str, _Transfer] = {}
+        self._transfers: dict[Hashable, _Transfer] = {}
         # For each node, the peers that it has failed to read from.
         self._avoided: dict[str, set[str]] = defaultdict(set)
         self._has_warned = False
@@ -155,7 +155,7 @@ class Relay:
         """Answer a node with a `peer`'s key or None, a `limit` in bytes, and a `warning`."""
         with self._lock:
             now = self._clock()
-            transfer = self._transfers.setdefault(blob.sha256, _Transfer(blob))
+            transfer = self._transfers.setdefault(_key_of(blob), _Transfer(blob))
             is_new = "cluster" in question or name not in transfer.receivers
             if is_new:
                 transfer.receivers.pop(name, None)
@@ -186,7 +186,7 @@ class Relay:
     def checksums(self, blob: LocalBlob) -> bytes:
         """Return the file's packed `Checksums`, which are computed once for all nodes."""
         with self._lock:
-            transfer = self._transfers.setdefault(blob.sha256, _Transfer(blob))
+            transfer = self._transfers.setdefault(_key_of(blob), _Transfer(blob))
         with transfer.hashing:
             if transfer.checksums is None:
                 with blob.open() as file:
@@ -196,14 +196,14 @@ class Relay:
 
     def report(self, name: str, blob: LocalBlob, progress: Message) -> None:
         with self._lock:
-            transfer = self._transfers.get(blob.sha256)
+            transfer = self._transfers.get(_key_of(blob))
             if transfer and name in transfer.receivers:
                 _update(transfer.receivers[name], progress, self._clock())
 
     def leave(self, name: str, blob: LocalBlob) -> None:
         """Note that the node's request has ended. It stays a source only if it has the file."""
         with self._lock:
-            transfer = self._transfers.get(blob.sha256)
+            transfer = self._transfers.get(_key_of(blob))
             if transfer and (node := transfer.receivers.get(name)) and not node.finished:
                 del transfer.receivers[name]
 
@@ -227,6 +227,11 @@ def parse_cluster(message: Message) -> ClusterKeys | None:
     name, key = field_of(cluster, "name", str, ""), field_of(cluster, "key", str, "")
     keys = frozenset(map(str, field_of(cluster, "keys", list, [])))
     return ClusterKeys(name, key, keys) if cluster else None
+
+
+def _key_of(blob: LocalBlob) -> Hashable:
+    # A node's files may have changed when it offers them again under the same name.
+    return blob.sha256, blob.holder and blob.holder.checksums
 
 
 def _update(node: _Receiver, progress: Message, now: float) -> None:

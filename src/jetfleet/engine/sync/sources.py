@@ -83,10 +83,12 @@ class NodeSource(Source):
     def content(self, host: Host, tree: Tree, files: Sequence[Entry]) -> Iterator[LocalBlob]:
         # The holder cannot answer other calls while it receives, so it shares no offer.
         is_holder = host.name == self._holder.name
-        key = f"{_name_of(tree, files)} {is_holder} {host.relay}"
+        # A repeated command comes to the same name, and so resumes from the nodes' spools.
+        identity = (self._holder.name, _name_of(tree, files), is_holder, host.relay)
+        key = hashlib.sha256(ascii(identity).encode()).hexdigest()
         with self._lock:
             if key not in self._offers:
-                self._offers[key] = _Offer(self._holder, tree, files, host.relay, is_holder)
+                self._offers[key] = _Offer(key, self._holder, tree, files, host.relay, is_holder)
             offer = self._offers[key]
             self._users[key] += 1
         try:
@@ -109,7 +111,13 @@ class _Offer:
     """One batch of a node's files, in that node's spool and, once needed, on the controller."""
 
     def __init__(
-        self, holder: Host, tree: Tree, files: Sequence[Entry], relay: bool, for_holder: bool
+        self,
+        name: str,
+        holder: Host,
+        tree: Tree,
+        files: Sequence[Entry],
+        relay: bool,
+        for_holder: bool,
     ) -> None:
         self.error: JetfleetError | None = None
         self._host = holder
@@ -119,7 +127,7 @@ class _Offer:
         self._folder = tempfile.TemporaryDirectory(prefix="jetfleet-")
         self._copy: Path | None = None
         self._may_download = True
-        name, size = os.urandom(32).hex(), sum(file.size for file in files)
+        size = sum(file.size for file in files)
         self._spool = self._pack(name, size) if relay and size >= RELAY_SIZE else None
         self.lacks_room = relay and size >= RELAY_SIZE and not self._spool
         if not self._spool:
