@@ -21,11 +21,14 @@ CONDA = "/home/u/miniforge3/envs/a/lib"
 LIBSTDCXX = "libstdc++.so.6: version `GLIBCXX_3.4.30' not found (required by {})"
 TORCH_CPU = f"{CONDA}/python3.10/site-packages/torch/lib/libtorch_cpu.so"
 CHAINED = "\nThe above exception was the direct cause of the following exception:\n\n"
+NVMAP = "NvMapMemAllocInternalTagged: 1075072515 error 12\n"
+NO_HOSTNAME = "[W] Warning: Unable to resolve hostname to a (local) address.\n"
 NO_SYMBOL = "undefined symbol: _ZN3c104cuda9SetDeviceEi"
 
 
-def raised(error):
-    return f'Traceback (most recent call last):\n  File "a.py", line 1, in f\n    f()\n{error}\n'
+def raised(error, source="f()"):
+    frame = f'  File "a.py", line 1, in f\n    {source}\n'
+    return f"Traceback (most recent call last):\n{frame}{error}\n"
 
 
 def said(output, end="exited with 1"):
@@ -58,6 +61,11 @@ def test_the_error_is_read_closely(error, texts):
         raised("ImportError: /v/fast.so: undefined symbol: PyFloat_Pack8"),
         f"{NUMPY}\n{raised('KeyError: 3')}",
         f"{raised('OSError: [Errno 98] Address already in use')}retrying\n{raised('KeyError: 3')}",
+        NVMAP + raised("KeyError: 'img'", "x = alloc(batch['img']).cuda()"),
+        NVMAP + raised("RuntimeError: Expected all tensors on one device, found cuda:0 and cpu"),
+        NVMAP + raised("RuntimeError: CUDA error: device-side assert triggered"),
+        NO_HOSTNAME + raised("NameError: name 'requests' is not defined", "get(url, timeout=5)"),
+        raised("NameError: name 'pid' is not defined", "os.kill(pid, signal.SIGKILL)"),
         raised("RuntimeError: CUDA out of memory") + "one more epoch\n" * 40,
         f"a.py:1: UserWarning: Failed to load '/v/image.so: {NO_SYMBOL}'\n  warn(\nno such model",
     ],

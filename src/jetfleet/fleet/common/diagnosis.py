@@ -12,6 +12,8 @@ UNKNOWN = "jetfleet knows no cause for this error beyond its own text."
 _RANK_PREFIX = re.compile(r"(?m)^(?:\[rank ?\d+\]:? ?)+")
 # Warnings of Python and of torch's C++ code, and the frames of a C++ stack.
 _NOISE = re.compile(r"Warning: |^\[?W\d*[ :]|^ *(warnings\.)?warn\(|^frame #|^\s*$")
+# A frame of a traceback, with the source lines that are indented below it.
+_FRAME = re.compile(r'(?m)^( *)File ".*", line \d+.*\n(?:\1 +.*\n)*')
 _TRACEBACK = "Traceback (most recent call last):"
 # The line before a traceback that continues, or merely follows, the one above it.
 _CONTINUES = ("The above exception was", "During handling of the above", "Exception ignored in")
@@ -33,9 +35,11 @@ class Diagnosis:
 
 def diagnose(error: str, earlier: str = "") -> Diagnosis | None:
     """Return the first known failure in `error`, or in `earlier` output if that explains it."""
+    # Source lines hold words such as `cuda` and `timeout`, whatever the error is.
+    messages = _FRAME.sub("", _RANK_PREFIX.sub("", error))
     for signature in SIGNATURES:
-        match = re.search(signature.pattern, error)
-        if not match and signature.symptom and re.search(signature.symptom, error):
+        match = re.search(signature.pattern, error if signature.reads_source else messages)
+        if not match and signature.symptom and re.search(signature.symptom, messages):
             match = re.search(signature.pattern, earlier)
         if match:
             cause, fix = (text.format(*match.groups()) for text in (signature.cause, signature.fix))

@@ -9,6 +9,8 @@ NO_DISTRIBUTED = "no_distributed"
 KILLED = "killed"
 RANKS_DIFFER = "ranks_differ"
 MPI_DIFFERS = "mpi_differs"
+FOR_OTHER_TORCH = "for_other_torch"
+NO_CUDA_LIBRARY = "no_cuda_library"
 
 USE_LESS_RAM = (
     "Lower the batch size, the DataLoader's num_workers and prefetch_factor, or the ranks on each "
@@ -23,6 +25,7 @@ class Signature:
     Each line of `example` is the error as people search for it, for docs/troubleshooting.md.
     A signature has an `id` if code acts on it. One with a `symptom` may be printed earlier than
     the error that ends the program, and explains that error if it matches the symptom.
+    Only one that `reads_source` sees the source lines in a traceback.
     """
 
     pattern: str
@@ -31,6 +34,7 @@ class Signature:
     example: str = ""
     id: str = ""
     symptom: str = ""
+    reads_source: bool = False
 
 
 def _missing(library: str) -> str:
@@ -129,12 +133,14 @@ SIGNATURES = (
         "Set `jetpack_components: [cuda, cudnn]` and apply again. If those are installed, choose a "
         "wheel for the node's JetPack.",
         "libcudnn.so.8: cannot open shared object file",
+        id=NO_CUDA_LIBRARY,
     ),
     Signature(
         _missing(r"libtorch\w*|libc10\w*"),
         "an extension needs {0}, so it was built for another torch or was imported before torch",
         f"Import torch first. {OTHER_EXTENSION}",
         "libtorch_cuda.so: cannot open shared object file",
+        id=FOR_OTHER_TORCH,
     ),
     Signature(
         _missing(r"lib[\w+.-]+?"),
@@ -179,6 +185,7 @@ SIGNATURES = (
         "the extension {0} was built for another torch",
         OTHER_EXTENSION,
         "torchvision/image.so: undefined symbol: _ZN3c10",
+        id=FOR_OTHER_TORCH,
     ),
     Signature(
         r"(lib[\w+.-]+): cannot allocate memory in static TLS block",
@@ -248,6 +255,7 @@ SIGNATURES = (
         "torchvision was built for another torch",
         OTHER_EXTENSION,
         "operator torchvision::nms does not exist\nCouldn't load custom C++ ops",
+        id=FOR_OTHER_TORCH,
     ),
     Signature(
         r"No module named 'torch\._C\._distributed_c10d'|'torch\._C' has no attribute '_c10d_init'"
@@ -406,6 +414,7 @@ SIGNATURES = (
         "the job's files in /dev/shm were deleted, as systemd's RemoveIPC does at a logout",
         "Keep the user logged in: `sudo loginctl enable-linger $USER` on the node.",
         "could not unlink the shared memory file /torch_1_2_3",
+        reads_source=True,
     ),
     Signature(
         r"insufficient shared memory|out of shared memory"
@@ -422,6 +431,7 @@ SIGNATURES = (
         "the user may not write to /dev/shm, which DataLoader workers need",
         "On the node: `sudo mount -o remount,rw /dev/shm && sudo chmod 1777 /dev/shm`.",
         "unable to open shared memory object </torch_1_2_3> in read-write mode: Permission denied",
+        reads_source=True,
     ),
     Signature(
         r"received 0 items of ancdata|(?:shared memory|/torch_\d).*Too many open files"
@@ -463,7 +473,8 @@ SIGNATURES = (
         "End other programs on the node; the GPU cannot use swap. On L4T 36.4.7 this also happens "
         "with RAM free, which L4T 36.5 corrects.",
         "NvMapMemAllocInternalTagged: 1075072515 error 12",
-        symptom=r"(?i)cuda|cublas|cudnn|memory",
+        symptom=r"(?i)out of memory|alloc|CU(?:BLAS|DNN)_STATUS"
+        r"|CUDA (?:driver )?error: (?!device-side assert|an illegal)",
     ),
     Signature(
         r"CUDA (?:error: )?out of memory"

@@ -9,7 +9,7 @@ from typing import Any
 from jetfleet.engine.host import Host
 from jetfleet.errors import Problem
 from jetfleet.fleet.common.diagnosis import UNKNOWN, diagnose, diagnose_failure
-from jetfleet.fleet.common.signatures import OTHER_EXTENSION
+from jetfleet.fleet.common.signatures import FOR_OTHER_TORCH, NO_CUDA_LIBRARY, OTHER_EXTENSION
 from jetfleet.fleet.containers.provide import choose_image
 from jetfleet.fleet.pytorch.options import Method
 from jetfleet.fleet.pytorch.settings import ProbeSettings
@@ -97,7 +97,9 @@ def extension_problem(found: Mapping[str, Any]) -> Problem | None:
     evidence = f"{head(error, 800)}\n{name} is in {extension['folder']}"
     known = diagnose(error)
     # An extension that lacks a CUDA library was built for a torch with another CUDA.
-    if known and (OTHER_EXTENSION in known.fix or "libcudart" in known.cause):
+    if known and (
+        known.id == FOR_OTHER_TORCH or (known.id == NO_CUDA_LIBRARY and "libcudart" in error)
+    ):
         message = f"{name} was built for another torch than {found['version']}"
         return Problem(message, OTHER_EXTENSION, evidence)
     message = f"{name} does not work with torch {found['version']}"
