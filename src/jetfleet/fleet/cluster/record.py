@@ -12,8 +12,8 @@ from jetfleet.engine.replies import MALFORMED, typed
 from jetfleet.errors import JetfleetError
 from jetfleet.fleet.cluster.values import Slots
 from jetfleet.fleet.common import checked
-from jetfleet.node.cluster.membership import RECORD_FILE
-from jetfleet.node.lib.stored import Document, StoredFormat
+from jetfleet.node.cluster.membership import RECORD_FILE, record_format
+from jetfleet.node.lib.stored import Document
 
 _Address = Annotated[IPv4Address, checked.address]
 _Key = Annotated[str, checked.key]
@@ -53,13 +53,7 @@ class Record:
     members: tuple[Member, ...] = ()
 
 
-def _add_boards(document: Document) -> Document:
-    """Format 1 had no board ids. A node fills in its own when it next takes part."""
-    unknown: Document = {"board": None, "other_addresses": []}
-    return {**document, "members": [each | unknown for each in document["members"]]}
-
-
-_FORMAT = StoredFormat(RECORD_FILE, 2, {1: _add_boards}, newer_error=JetfleetError)
+_FORMAT = record_format(JetfleetError)
 
 
 def load(host: Host, text: str | None) -> Record:

@@ -3,13 +3,14 @@
 import os
 import re
 from pathlib import Path
-from typing import Dict, Iterator
+from typing import Callable, Dict, Iterator
 
 from jetfleet.node import files
 from jetfleet.node.cluster import identity
 from jetfleet.node.cluster.key import KEY_COMMENT, read_key
 from jetfleet.node.cluster.survey import survey_network
 from jetfleet.node.lib import environment, network
+from jetfleet.node.lib.stored import Document, NewerFormatError, StoredFormat
 from jetfleet.node.model import Change, Result, task
 from jetfleet.node.runtime import Node
 
@@ -19,6 +20,16 @@ KNOWN_HOSTS_FILE = "~/.ssh/known_hosts"
 _OUR_LINE = re.compile(
     r"(\S+ )?ssh-ed25519 \S+ {}\S+|# the key of \S+ is not known yet|".format(KEY_COMMENT)
 )
+
+
+def record_format(newer_error: Callable[..., Exception] = NewerFormatError) -> StoredFormat:
+    return StoredFormat(RECORD_FILE, 2, {1: _add_boards}, newer_error)
+
+
+def _add_boards(document: Document) -> Document:
+    """Format 1 had no board ids. A node fills in its own when it next takes part."""
+    unknown: Document = {"board": None, "other_addresses": []}
+    return {**document, "members": [{**each, **unknown} for each in document["members"]]}
 
 
 @task

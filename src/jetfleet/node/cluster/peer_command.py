@@ -1,7 +1,6 @@
 """Runs a command on another node of the cluster and reads its output, using the cluster's keys."""
 
 import contextlib
-import json
 import os
 import select
 import shlex
@@ -12,7 +11,8 @@ from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Sequence
 
 from jetfleet.node.agent.wire import CHUNK_SIZE, widen_pipe
 from jetfleet.node.cluster.key import KEY_FILE
-from jetfleet.node.cluster.membership import KNOWN_HOSTS_FILE, RECORD_FILE
+from jetfleet.node.cluster.membership import KNOWN_HOSTS_FILE, RECORD_FILE, record_format
+from jetfleet.node.lib.stored import NewerFormatError
 from jetfleet.node.model import TaskError
 from jetfleet.node.runtime import Node, shell_line
 
@@ -54,10 +54,10 @@ def read_cluster(home: str) -> Optional[Cluster]:
     """Return the cluster, or None unless the hostfile role has given this user its files."""
     try:
         with open(_below(home, RECORD_FILE)) as file, open(_below(home, KEY_FILE) + ".pub") as key:
-            record, public_key = json.load(file), " ".join(key.read().split()[:2])
+            record, public_key = record_format().load(file.read()), " ".join(key.read().split()[:2])
         members = [each for each in record["members"] if each["public_key"]]
         return Cluster(home, record["cluster"], public_key, members)
-    except (OSError, ValueError, KeyError, TypeError):
+    except (OSError, ValueError, KeyError, TypeError, NewerFormatError):
         return None
 
 
