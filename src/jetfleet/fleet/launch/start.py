@@ -9,6 +9,7 @@ from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
 
 from jetfleet.engine.host import Host
+from jetfleet.engine.replies import having
 from jetfleet.engine.runner import HostFailedError, HostRunner
 from jetfleet.errors import JetfleetError, UnreachableError
 from jetfleet.fleet.cluster.addresses import NetworkAddress, locate
@@ -27,6 +28,7 @@ from jetfleet.node.launch.checks import check_files, find_port, read_device, rea
 from jetfleet.node.launch.folder import AFTER_FAILURE, ON_REQUEST
 from jetfleet.node.launch.launchers import ACCELERATE, USE_CPU, launcher_in
 from jetfleet.node.launch.separate_folder import copy_folder, discard_folder
+from jetfleet.node.model import Result
 
 _LOOPBACK = NetworkAddress("lo", IPv4Address("127.0.0.1"), IPv4Network("127.0.0.0/8"))
 
@@ -147,13 +149,20 @@ def _inspect(
     return _Readiness(job_names, settings, parts, address, port)
 
 
+def _parse_versions(reply: Result) -> Result:
+    if image := reply.get("image"):
+        having(name=str, architecture=str, top_layer=str)(image)
+    return reply
+
+
 def _inspect_part(
     host: Host, part: PartRequest, shares: Mapping[str, Share], takes_named_port: bool
 ) -> Setup:
     share = shares[host.name]
     settings, python = share.settings, share.settings.python_spec
-    versions = host.call(
+    versions = host.ask(
         read_versions,
+        _parse_versions,
         mode=part.mode.value,
         words=list(part.command),
         python=python,
