@@ -9,7 +9,8 @@ def unmounted_above(path: str) -> Optional[str]:
     def mount_points(table: str) -> Set[str]:
         with open(table, errors="replace") as file:
             rows = [line.split() for line in file]
-        return {row[1].rstrip("/") for row in rows if row[1:] and not row[0].startswith("#")}
+        paths = (row[1] for row in rows if row[1:] and not row[0].startswith("#"))
+        return {each.replace("\\040", " ").rstrip("/") for each in paths}
 
     try:
         absent = mount_points("/etc/fstab") - mount_points("/proc/self/mounts")
