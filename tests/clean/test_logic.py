@@ -1,6 +1,7 @@
 """What `clean` takes for jetfleet's own, and what for the user's. No node is needed."""
 
 import os
+import py_compile
 from types import SimpleNamespace
 
 import pytest
@@ -8,9 +9,10 @@ import pytest
 from jetfleet.fleet.python.location import python_spec
 from jetfleet.node.build import install
 from jetfleet.node.clean.builds import remove_versions
-from jetfleet.node.clean.venvs import find_pythons, remove_venv
-from jetfleet.node.lib import pythons
-from jetfleet.node.python import venv
+from jetfleet.node.clean.venvs import find_pythons, release_venv, remove_venv
+from jetfleet.node.lib import pythons, scratch
+from jetfleet.node.python import installed, receipt, venv
+from jetfleet.node.pytorch.libraries import preload_libraries
 from jetfleet.node.swap import fstab
 
 NODE = SimpleNamespace(progress=lambda text: None)
@@ -72,6 +74,45 @@ def test_a_venv_whose_activate_was_edited_stays(tmp_path, seconds_later, stays):
         os.utime(tmp_path / "v" / name, (written, written))
     apply(remove_venv(NODE, venv=tmp_path / "v"))
     assert (tmp_path / "v").exists() == stays
+
+
+@pytest.fixture
+def site(tmp_path):
+    """That of the venv tmp_path/v, with a torch from a board and all that apply adds to it."""
+    site = tmp_path / "v/lib/python3.10/site-packages"
+    (info := site / "torch-2.8.0.dist-info").mkdir(parents=True)
+    record = f"{info.name}/WHEEL,,\n{info.name}/RECORD,,\n"
+    (info / "RECORD").write_text(record)
+    (info / "WHEEL").write_text("Tag: cp310-cp310-linux_aarch64\n")
+    receipt.write(tmp_path / "v", {"torch": {"record": installed.fingerprint(record)}})
+    apply(preload_libraries(NODE, site=site, paths=["libcudss.so"]))
+    py_compile.compile(site / "jetfleet_libuv.py")
+    apply(venv.guard_venv(NODE, venv=tmp_path / "v", constraints=["torch"], protected=["torch"]))
+    return site
+
+
+@pytest.mark.parametrize("own", [[], ["jetfleet_mine.py"]])
+def test_a_venv_with_a_torch_from_a_board_goes_unless_it_has_the_users_file(tmp_path, site, own):
+    for name in own:
+        (site / name).touch()
+    apply(remove_venv(NODE, venv=tmp_path / "v"))
+    assert (tmp_path / "v").exists() == bool(own)
+
+
+def test_what_an_interrupted_apply_left_in_a_venv_is_not_the_users(tmp_path, site):
+    folder = tmp_path / "v"
+    (folder / "bin").mkdir()
+    receipt.write_pending(site, receipt.read(folder), ["bin/dropped"])
+    draft = scratch.name_beside(str(folder / "pip.conf"))
+    for path in (draft, "bin/dropped", site / "jetfleet-image.pth.new"):
+        (folder / path).touch()
+    apply(remove_venv(NODE, venv=folder))
+    assert not folder.exists()
+
+
+def test_a_venv_that_stays_loses_the_hooks_for_torch(tmp_path, site):
+    apply(release_venv(NODE, venv=tmp_path / "v"))
+    assert files_in(site) == ["torch-2.8.0.dist-info/RECORD", "torch-2.8.0.dist-info/WHEEL"]
 
 
 def test_the_other_inventories_that_use_a_venv_are_found(tmp_path, monkeypatch):

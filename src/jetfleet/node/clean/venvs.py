@@ -15,15 +15,18 @@ from jetfleet.node.model import Change, Plan, Result, task
 from jetfleet.node.python import candidate, installed, login, receipt
 from jetfleet.node.python import venv as venvs
 from jetfleet.node.python.env import PythonSpec
+from jetfleet.node.pytorch.libraries import SITE_FILES
 from jetfleet.node.runtime import Node
 
 _LIBRARIES = "lib/jetfleet"
-_PRELOAD = "lib/python*/site-packages/jetfleet-libraries.pth"
+_SITES = "lib/python*/site-packages"
 _SECONDS_TO_CREATE = 30
-# What `python -m venv`, Python itself and jetfleet put in a venv, beside its packages.
+# What `python -m venv`, Python itself and jetfleet put in a venv, beside its packages and
+# SITE_FILES. The last line is what an interrupted apply leaves.
 _NOT_THE_USERS = re.compile(
     r"pyvenv\.cfg|\.gitignore|lib64|bin/(python[\d.]*|[Aa]ctivate(\.\w+)?)|jetfleet\.json"
-    r"|lib/jetfleet/.*|.*/(__pycache__|\.jetfleet-next)/.*|.*/jetfleet-\w+\.pth"
+    r"|lib/jetfleet/.*|.*/__pycache__/.*|.*/jetfleet-\w+\.pth"
+    r"|.*/(\.jetfleet-next/.*|\.jetfleet-pending\.json|jetfleet-\w+\.pth\.new)|.*\.jetfleet~(/.*)?"
 )
 
 
@@ -89,7 +92,8 @@ def remove_venv(node: Node, *, venv: Path) -> Plan:
 def release_venv(node: Node, *, venv: Path) -> Plan:
     """Take jetfleet's libraries and settings out of a venv that stays."""
     remover = Remover(node)
-    paths = [*venv.glob(_PRELOAD), venv / _LIBRARIES]
+    paths = [site / name for site in venv.glob(_SITES) for name in SITE_FILES]
+    paths += [*venv.glob(_SITES + "/__pycache__/jetfleet_libuv.*"), venv / _LIBRARIES]
     yield from remover.remove("the libraries in {}".format(venv), paths)
     before = files.read(venv / "pip.conf") or ""
     yield from remover.rewrite(venv / "pip.conf", before, venvs.unguarded(venv, before))
@@ -108,7 +112,7 @@ def forget_pythons(node: Node, *, keys: List[str]) -> Iterator[Change]:
 
 
 def _is_for_image(venv: Path) -> bool:
-    return any(venv.glob("lib/python*/site-packages/" + PTH_FILE))
+    return any(venv.glob(_SITES + "/" + PTH_FILE))
 
 
 def _edited_activate_scripts(venv: Path) -> Iterator[str]:
@@ -126,7 +130,10 @@ def _users_files(venv: Path) -> Iterator[str]:
     yield from _edited_activate_scripts(venv)
     ours: Set[str] = set()
     received = receipt.read(venv)
-    for site in venv.glob("lib/python*/site-packages"):
+    for site in venv.glob(_SITES):
+        ours.update(str(site / name) for name in SITE_FILES)
+        obsolete = (receipt.read_pending(site) or {}).get("obsolete", ())
+        ours.update(str(venv / name) for name in obsolete)
         for name, (folder, *_) in installed.metadata_folders(site).items():
             record = installed.fingerprint(files.read(folder / "RECORD") or "")
             if received.get(name, {}).get("record") == record:

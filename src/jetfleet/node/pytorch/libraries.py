@@ -25,6 +25,8 @@ from jetfleet.node.values import Blob
 SYSTEM_ROOT = "/opt/jetfleet/lib"
 _USER_ROOT = "~/.local/share/jetfleet/lib"
 LOADER_FILE = "/etc/ld.so.conf.d/jetfleet-libraries.conf"
+# What `preload_libraries` writes into site-packages. `clean` removes them in this order.
+SITE_FILES = ("jetfleet-libraries.pth", "jetfleet-libuv.pth", "jetfleet_libuv.py")
 _RECEIPT = "jetfleet.json"
 _RECEIPT_FORMAT = StoredFormat("the receipt of unpacked libraries", 1)
 _LIBRARY = re.compile(r"(?!.*\bstubs/)(?:.*/)?(\w[\w+.-]*\.so(?:\.\d+)*)$")
@@ -96,12 +98,13 @@ def preload_libraries(node: Node, *, site: Path, paths: List[str]) -> Plan:
     The loader then reuses them for their SONAMEs, whatever ld.so.conf.d or LD_LIBRARY_PATH say.
     A torch that may lack libuv also gets `libuv_hook`, for a torchrun that is started by hand.
     """
+    preload, start_hook, hook = (site / name for name in SITE_FILES)
     line = "import builtins; builtins.exec({!r}, {{'paths': {!r}}})".format(_PRELOAD, paths)
-    yield from files.block(node, site / "jetfleet-libraries.pth", line if paths else "")
+    yield from files.block(node, preload, line if paths else "")
     if _may_lack_libuv(site):
         source = vars(libuv_hook)["__loader__"].get_source(libuv_hook.__name__)
-        yield from files.content(node, site / "jetfleet_libuv.py", source)
-        yield from files.content(node, site / "jetfleet-libuv.pth", "import jetfleet_libuv\n")
+        yield from files.content(node, hook, source)
+        yield from files.content(node, start_hook, "import jetfleet_libuv\n")
     return {}
 
 
