@@ -126,3 +126,22 @@ def test_another_project_keeps_its_commit(fleet):
 
     apply(fleet, inventory(fleet))
     assert fleet.ssh(fleet[0], "echo $HF_HUB_OFFLINE").stdout == "\n"
+
+
+@slow
+def test_inventories_on_one_venv_keep_each_others_models(make_fleet):
+    fleet = make_fleet(1)
+    node, hub, labs = fleet[0], Hub(fleet), {}
+    for name, models in {"a": ["lab/a"], "b": ["lab/b"], "c": []}.items():
+        hub.publish(f"lab/{name}", files(name))
+        text = fleet.inventory({"hf_models": models}).read_text()
+        labs[name] = fleet.write(f"{name}/lab.yaml", text)
+        apply(fleet, labs[name])
+    assert fleet.ssh(node, "echo $HF_HUB_OFFLINE").stdout == "1\n"
+    assert f"kept the model lab/b: {labs['b']}" in fleet.jetfleet("clean", labs["a"]).output
+    assert (weights(node, "lab/a"), weights(node, "lab/b")) == ("a", "b")
+
+    assert fleet.jetfleet("clean", labs["a"], "--force").rc == 0
+    assert (weights(node, "lab/a"), weights(node, "lab/b")) == ("a", "")
+    assert fleet.jetfleet("clean", labs["a"], "--all", "--force").rc == 0
+    assert not node.exists("/home/jetson/.config/jetfleet") and not weights(node, "lab/a")

@@ -135,9 +135,9 @@ class Cleaning:
             wanted.setdefault(model.name, []).extend(listed.revisions(model))
         done = host.call(
             models.remove_models,
-            key=found["key"],
+            inventory=inventory_of(host),
             wanted=wanted,
-            old=found["old"],
+            copies=found["shared_with"] if host.force else [],
             job_env=listed.cache_variables,
         )
         self._count(host, done)

@@ -97,6 +97,7 @@ class Installation:
                 name=name,
                 refs=commits,
                 python=settings.python_spec,
+                inventory=inventory_of(host),
                 force=host.force,
             )
 
@@ -122,7 +123,8 @@ def install_models(host: Host, settings: ModelSettings) -> None:
         Installation(host, settings).apply()
     host.as_login.call(
         set_offline,
-        offline=bool(settings.models) and settings.cache_only,
+        has_models=bool(settings.models),
+        cache_only=settings.cache_only,
         python=settings.python_spec,
         inventory=inventory_of(host),
     )

@@ -11,6 +11,7 @@ from jetfleet.node.cluster import membership
 from jetfleet.node.cluster.key import KEY_FILE
 from jetfleet.node.lib import environment, pythons
 from jetfleet.node.model import Change, Plan, task
+from jetfleet.node.models.cache import OFFLINE_FILE
 from jetfleet.node.runtime import Node
 
 _SHELL_FILES = (
@@ -72,4 +73,5 @@ def _forget_environment(node: Node, remover: Remover, home: Path) -> Iterator[Ch
     yield from remover.rewrite(path, before, after)
     if after.strip():
         remover.kept.append("{}: your own lines, which shells no longer read".format(path))
-    yield from files.absent(node, home / pythons.FILE)
+    for name in (OFFLINE_FILE, pythons.FILE):
+        yield from files.absent(node, home / name)

@@ -10,22 +10,32 @@ from jetfleet.node.runtime import Node
 
 @task
 def remove_models(
-    node: Node, *, key: str, wanted: Dict[str, List[str]], old: List[str], job_env: Dict[str, str]
+    node: Node,
+    *,
+    inventory: str,
+    wanted: Dict[str, List[str]],
+    copies: List[str],
+    job_env: Dict[str, str],
 ) -> Plan:
     """Remove the models that are no longer wanted.
 
-    `wanted` has each model's revisions for the Python `key`. The `old` Pythons want none.
+    `wanted` has each model's revisions for `inventory`. What its `copies` listed does not count.
     """
     remover, cache = Remover(node), find_cache(node, job_env)
     for receipt in sorted(cache.glob("models--*/" + RECEIPT)):
         folder = ModelFolder(receipt.parent)
         revisions = wanted.get(folder.name, ())
-        own = {r: commit for r, commit in folder.uses.get(key, {}).items() if r in revisions}
-        # The next apply goes on with a transfer that was cut off, or takes over an old Python's.
+        own = {r: c for r, c in folder.uses.get(inventory, {}).items() if r in revisions}
+        # The next apply goes on with a transfer that was cut off, or takes over a copy's.
         if revisions and not own:
             continue
-        uses = {**folder.uses, key: own}
-        folder.uses = {each: refs for each, refs in uses.items() if refs and each not in old}
+        uses = {**folder.uses, inventory: own}
+        folder.uses = {each: refs for each, refs in uses.items() if refs and each not in copies}
+        remover.kept += [
+            "the model {}: {} lists it".format(folder.name, other)
+            for other, refs in sorted(folder.uses.items())
+            if not set(refs.values()) <= set(own.values())
+        ]
         yield from _unused(remover, folder)
     return remover.result
 

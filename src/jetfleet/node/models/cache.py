@@ -16,6 +16,8 @@ from jetfleet.node.runtime import Node
 
 RECEIPT = "jetfleet.json"
 _FORMAT = StoredFormat("the receipt of a model", 1)
+# The inventories that ask for HF_HUB_OFFLINE, since several may share the Python that has it.
+OFFLINE_FILE = ".config/jetfleet/hf-offline.json"
 # The first of these variables that is set says where the cache is.
 PLACES = (
     ("HF_HUB_CACHE", ""),
@@ -40,8 +42,8 @@ class ModelFolder:
 
     `snapshots` has the `sizes` of each commit's files, and the `patterns` that chose them.
 
-    `uses` has the commit of each revision, for each project's Python. `created` lists the paths
-    that were not there before, which are all that jetfleet may delete.
+    `uses` has the commit of each revision, for each inventory. `created` lists the paths that
+    were not there before, which are all that jetfleet may delete.
     """
 
     def __init__(self, path: Path) -> None:

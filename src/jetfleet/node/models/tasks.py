@@ -7,14 +7,16 @@ from typing import Dict, Iterator, List
 
 from jetfleet.node import files
 from jetfleet.node.lib import disk, pythons
+from jetfleet.node.lib.stored import StoredFormat
 from jetfleet.node.model import Change, Plan, Result, TaskError, task
-from jetfleet.node.models.cache import ModelFolder, find_cache
+from jetfleet.node.models.cache import OFFLINE_FILE, ModelFolder, find_cache
 from jetfleet.node.python import login, transfer
 from jetfleet.node.python.env import PythonSpec
 from jetfleet.node.runtime import Node
 from jetfleet.node.values import Blob
 
 OFFLINE = "HF_HUB_OFFLINE"
+_OFFLINE_FORMAT = StoredFormat("the list of inventories that work without the hub", 1)
 _SPARE_BYTES = 200 << 20
 
 
@@ -74,21 +76,28 @@ def store_snapshot(
 
 @task
 def use_snapshots(
-    node: Node, *, cache: Path, name: str, refs: Dict[str, str], python: PythonSpec, force: bool
+    node: Node,
+    *,
+    cache: Path,
+    name: str,
+    refs: Dict[str, str],
+    python: PythonSpec,
+    inventory: str,
+    force: bool,
 ) -> Iterator[Change]:
     """Make each revision in `refs` stand for its commit, unless another project needs its own."""
     folder, key = ModelFolder.of(cache, name), login.key_for(python)
-    others = [each for each, found in login.known().by_key.items() if found.inventories]
+    # Those that share this Python may be copies of this inventory, with an older lock.
+    elsewhere = (found for each, found in login.known().by_key.items() if each != key)
+    others = sorted({each for found in elsewhere for each in found.inventories} - {inventory})
     for revision, commit in sorted(refs.items()):
         present = folder.ref(revision)
         if commit in (present, revision):
             continue
-        for other in set(others) - {key} if present and not force else ():
+        for other in others if present and not force else ():
             if folder.uses.get(other, {}).get(revision) == present:
                 raise TaskError(
-                    "the project with the Python in {} needs another commit of {}".format(
-                        other, name
-                    ),
+                    "the inventory {} needs another commit of {}".format(other, name),
                     evidence="theirs {}\nours   {}".format(present, commit),
                     hint="Lock the same commit in both, give one a cache of its own with HF_HOME "
                     "in `job_env`, or apply with --force.",
@@ -97,18 +106,35 @@ def use_snapshots(
         path = folder.path / "refs" / revision
         write = partial(_apply, path, files.content(node, path, commit))
         yield Change(summary, write, quiet=present is None)
-    if folder.uses.get(key) != refs:
-        folder.uses[key] = refs
+    if folder.uses.get(inventory) != refs:
+        folder.uses[inventory] = refs
         yield Change("record who uses it", folder.save, quiet=True)
 
 
 @task
-def set_offline(node: Node, *, offline: bool, python: PythonSpec, inventory: str) -> Plan:
-    """Tell the project's programs whether to take models from the cache without asking the hub."""
-    key = login.key_for(python)
+def set_offline(
+    node: Node, *, has_models: bool, cache_only: bool, python: PythonSpec, inventory: str
+) -> Plan:
+    """Tell the project's programs whether to take models from the cache without asking the hub.
+
+    An inventory without models leaves that on for the others that share its Python.
+    """
+    key, path = login.key_for(python), Path.home() / OFFLINE_FILE
+    present = login.known().by_key.get(key, pythons.Python())
+    sharing = {inventory, *present.inventories}
+    before = set((_OFFLINE_FORMAT.read(path) or {}).get("inventories", ()))
+    if cache_only:
+        asking = before | {inventory} if has_models else before - {inventory}
+    else:
+        asking = before - sharing
+    if asking != before:
+        text = _OFFLINE_FORMAT.dump({"inventories": sorted(asking)})
+        write = partial(_apply, path, files.content(node, path, text))
+        yield Change("record who works without the hub", write, quiet=True)
     # A project that runs in an image is listed too, so that `clean` knows of it.
-    if offline or python["image"] or login.known().by_key.get(key, pythons.Python()).variables:
-        yield from login.register(node, key, inventory, variables={OFFLINE: "1"} if offline else {})
+    if has_models or python["image"] or present.variables:
+        variables = {OFFLINE: "1"} if asking & sharing else {}
+        yield from login.register(node, key, inventory, variables=variables)
     return {}
 
 
