@@ -1,7 +1,10 @@
 """Which entries and files make up a model. No node and no hub is needed."""
 
+import json
+
 import pytest
 
+from jetfleet.fleet.models import hub
 from jetfleet.fleet.models.selection import choose
 from jetfleet.fleet.models.settings import Model, ModelList
 
@@ -31,6 +34,30 @@ OTHERS = "tf_model.h5 flax_model.msgpack rust_model.ot 64.tflite onnx/config.jso
 )
 def test_weights_are_taken_in_one_format(taken, left_out):
     assert choose([*left_out.split(), *taken.split()], []) == taken.split()
+
+
+@pytest.mark.parametrize(
+    ("names", "patterns", "is_taken"),
+    [
+        ("model.safetensors.index.json a.safetensors b.safetensors", [], True),
+        ("model.safetensors.index.json a.safetensors", [], False),
+        ("model.safetensors.index.json a.safetensors", ["*.safetensors"], False),
+        ("model.safetensors.index.json model.onnx", ["*.json", "*.onnx"], True),
+        ("unet/model.safetensors.index.fp16.json unet/a.safetensors b.safetensors", [], False),
+        ("unet/model.safetensors.index.json unet/a.safetensors unet/b.safetensors", [], True),
+        ("q4-00001-of-00002.gguf q4-00002-of-00002.gguf", [], True),
+        ("q4-00001-of-00002.gguf", [], False),
+        ("model.safetensors pytorch_model-00001-of-00002.bin", [], True),
+    ],
+)
+def test_a_cached_copy_needs_all_its_shards(tmp_path, monkeypatch, names, patterns, is_taken):
+    monkeypatch.setattr(hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    index = json.dumps({"weight_map": {"x": "a.safetensors", "y": "b.safetensors"}})
+    for name in names.split():
+        path = hub.snapshot_folder(Model("lab/big"), "commit") / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(index)
+    assert bool(hub.cached_files(Model("lab/big"), "commit", patterns)) == is_taken
 
 
 def test_patterns_replace_that_choice():

@@ -114,6 +114,26 @@ def test_what_cannot_be_fetched_is_explained_and_changes_nothing(fleet, entry, v
 
 
 @slow
+def test_a_copy_taken_without_the_hub_is_completed_once_the_hub_answers(fleet):
+    commit = fleet.hub.publish("lab/part", files("1") | {"tokenizer.json": "{}"})
+    snapshot = f"models--lab--part/snapshots/{commit}"
+    part = fleet.write(f"part/hub/{snapshot}/model.safetensors", files("1")["model.safetensors"])
+    lab, env = inventory(fleet, f"lab/part@{commit}"), {"HF_HOME": str(part.parents[4])}
+    apply(fleet, lab, "-e", "jetfleet_offline=true", env=env)
+    output = apply(fleet, lab, env=env | {"HF_HUB_OFFLINE": "1"})
+    assert "may lack files" in output and "0 changed" in output
+
+    apply(fleet, lab, "-l", "orin01", env=env)
+    assert "config.json is missing" in fleet.jetfleet("verify", lab, "--only", "models").output
+    apply(fleet, lab, env=env)
+    assert all(node.exists(f"{CACHE}/{snapshot}/tokenizer.json") for node in fleet)
+
+    fleet.hub.requests()
+    elsewhere = {name: str(fleet.home / "new" / name) for name in ("HF_HOME", "JETFLEET_CACHE_DIR")}
+    assert "0 changed" in apply(fleet, lab, env=elsewhere) and fleet.hub.requests() == []
+
+
+@slow
 def test_another_project_keeps_its_commit(fleet):
     fleet.hub.publish("lab/shared", files("1"))
     fleet.hub.publish("lab/shared", files("2"), "v2")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from jetfleet.engine.host import Host
 from jetfleet.errors import InputError, JetfleetError, Location
-from jetfleet.fleet.artifacts.cache import MODEL_COMMIT, MODEL_FILES, Artifact, key_of
+from jetfleet.fleet.artifacts.cache import MODEL_COMMIT, MODEL_FILES, Artifact, Cache, key_of
 from jetfleet.fleet.artifacts.fetcher import Fetcher
 from jetfleet.fleet.models.settings import COMMIT, Model
 from jetfleet.fleet.python.lockfile import RUN_LOCK, Lock, lock_path, read_lock
@@ -18,7 +18,7 @@ from jetfleet.project.textfile import shown
 class NotCachedError(JetfleetError):
     def __init__(self, model: Model) -> None:
         super().__init__(
-            f"the model {model} is not in this machine's cache, and `jetfleet_offline` is set",
+            f"the model {model} is not all in this machine's cache, and `jetfleet_offline` is set",
             hint="Apply once without `jetfleet_offline`.",
         )
 
@@ -34,6 +34,11 @@ def locked_commit(lock: Lock | None, model: Model) -> str | None:
             location=Location(shown(lock.path)),
         )
     return lock.models[model.text]
+
+
+def known_listing(model: Model, commit: str, patterns: Sequence[str]) -> list[str]:
+    """Return the files that nodes get, if the hub has ever listed them for this machine."""
+    return list(Cache().recall(MODEL_FILES, key_of(model.name, commit, patterns)).get("files", []))
 
 
 @dataclass(frozen=True)
@@ -72,23 +77,29 @@ class ModelFetcher:
         """Return the files that nodes get. Offline, raise unless this machine has them all."""
         from jetfleet.fleet.models import hub
 
-        cache, key = self.fetcher.cache, key_of(model.name, commit, patterns)
-        names: list[str] = cache.recall(MODEL_FILES, key).get("files", [])
+        try:
+            names = self.listing(model, commit, patterns)
+        except hub.HubUnreachableError:
+            if not (names := hub.cached_files(model, commit, patterns)):
+                raise
+            self.host.warn(f"the hub does not answer, so {model} is this machine's copy")
         if self.fetcher.offline:
-            names, folder = (
-                names or hub.cached_files(model, commit, patterns),
-                hub.snapshot_folder(model, commit),
-            )
+            names = names or hub.cached_files(model, commit, patterns)
+            folder = hub.snapshot_folder(model, commit)
             if not names or not all((folder / name).is_file() for name in names):
                 raise NotCachedError(model)
-        elif not names:
-            try:
+        return names
+
+    def listing(self, model: Model, commit: str, patterns: Sequence[str]) -> list[str]:
+        """Return `known_listing`, after asking the hub if it has none and that is allowed."""
+        key = key_of(model.name, commit, patterns)
+        with self.fetcher.once(key, model.text):
+            names = known_listing(model, commit, patterns)
+            if not (names or self.fetcher.offline):
+                from jetfleet.fleet.models import hub
+
                 names = hub.list_files(model, commit, patterns)
-                cache.remember(MODEL_FILES, key, {"model": model.name, "files": names})
-            except hub.HubUnreachableError:
-                if not (names := hub.cached_files(model, commit, patterns)):
-                    raise
-                self.host.warn(f"the hub does not answer, so {model} is this machine's copy")
+                self.fetcher.cache.remember(MODEL_FILES, key, {"model": model.name, "files": names})
         return names
 
     def _look_up(self, model: Model, *, may_be_old: bool) -> str:

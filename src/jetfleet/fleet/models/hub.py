@@ -7,7 +7,9 @@ from __future__ import annotations
 
 import contextlib
 import io
+import json
 import logging
+import posixpath
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -66,12 +68,13 @@ def list_files(model: Model, commit: str, patterns: Sequence[str]) -> list[str]:
 
 
 def cached_files(model: Model, commit: str, patterns: Sequence[str]) -> list[str]:
-    """Return the same for what the user's own programs fetched; none if that lacks the weights."""
+    """Return the same for what the user's own programs fetched; none if any weights are absent."""
     folder = snapshot_folder(model, commit)
     names = [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()]
     is_whole = all(selection.choose(names, [each]) for each in patterns)
     is_whole = is_whole and bool(patterns or selection.has_weights(names))
-    return selection.choose(names, patterns) if is_whole else []
+    chosen = selection.choose({*names, *_shards(folder, names)}, patterns)
+    return chosen if is_whole and set(chosen) <= set(names) else []
 
 
 def snapshot_folder(model: Model, commit: str) -> Path:
@@ -96,6 +99,17 @@ def download(host: Requester, model: Model, commit: str, name: str) -> None:
     host.raise_if_interrupted()
     with _explained(model):
         hf_hub_download(model.name, name, revision=commit, tqdm_class=Bar)
+
+
+def _shards(folder: Path, names: Sequence[str]) -> Iterator[str]:
+    """Yield the shards that these files name, as an index or by being one of them."""
+    for name in names:
+        yield from selection.shards_beside(name)
+        if ".index." in name and name.endswith(".json"):
+            # Not every such file is an index of weights.
+            with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
+                for shard in json.loads((folder / name).read_bytes())["weight_map"].values():
+                    yield posixpath.join(posixpath.dirname(name), shard)
 
 
 def _folder(model: Model) -> Path:

@@ -7,19 +7,31 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from jetfleet.engine.host import Host
 from jetfleet.engine.replies import typed
-from jetfleet.errors import InputError, suggest
+from jetfleet.errors import InputError, JetfleetError, suggest
 from jetfleet.fleet.artifacts.cache import Artifact
 from jetfleet.fleet.artifacts.fetcher import Fetcher
-from jetfleet.fleet.models.fetcher import ModelFetcher, NotCachedError, locked_commit
+from jetfleet.fleet.models.fetcher import ModelFetcher, NotCachedError, known_listing, locked_commit
 from jetfleet.fleet.models.settings import COMMIT, MAIN, Model, ModelList, ModelSettings
 from jetfleet.fleet.python.lockfile import lock_path, read_lock
 from jetfleet.fleet.python.login import inventory_of
 from jetfleet.node.model import Result
 from jetfleet.node.models.tasks import read_models, set_offline, store_snapshot, use_snapshots
+
+
+class Snapshot(NamedTuple):
+    """A commit on a node. `unlisted` has its files if the hub may have more."""
+
+    patterns: list[str]
+    damaged: str | None
+    unlisted: list[str]
+
+    @classmethod
+    def parse(cls, reply: Mapping[str, Any]) -> Snapshot:
+        return cls(list(reply["patterns"]), reply["fault"], typed(reply["unlisted"], list[str]))
 
 
 @dataclass(frozen=True)
@@ -28,7 +40,7 @@ class NodeModels:
 
     cache: str
     refs: Mapping[str, Mapping[str, str]]
-    snapshots: Mapping[str, Mapping[str, tuple[list[str], str | None]]]
+    snapshots: Mapping[str, Mapping[str, Snapshot]]
 
     @classmethod
     def read(cls, host: Host, wanted: ModelList) -> NodeModels:
@@ -40,20 +52,24 @@ class NodeModels:
         refs, snapshots = {}, {}
         for name, model in reply["models"].items():
             refs[name] = {r: c for r, c in model["refs"].items() if COMMIT.fullmatch(c or "")}
-            listed = model["snapshots"].items()
-            snapshots[name] = {c: (list(each["patterns"]), each["fault"]) for c, each in listed}
+            snapshots[name] = {c: Snapshot.parse(each) for c, each in model["snapshots"].items()}
         return cls(typed(reply["cache"], str), refs, snapshots)
 
     def commit(self, model: Model) -> str | None:
         return model.commit or self.refs.get(model.name, {}).get(model.revision)
 
+    def snapshot(self, model: Model, commit: str) -> Snapshot | None:
+        return self.snapshots.get(model.name, {}).get(commit)
+
     def fault(self, wanted: ModelList, model: Model, commit: str | None) -> str | None:
         """Return why the node cannot load that commit of the model, if it cannot."""
-        patterns, damaged = self.snapshots.get(model.name, {}).get(commit or "", (None, None))
-        if patterns is None:
+        if not (commit and (snapshot := self.snapshot(model, commit))):
             return "it is missing"
+        patterns, damaged, unlisted = snapshot
         if patterns != wanted.patterns(model):
             return "it has other files than `hf_files` asks for"
+        if unlisted and not damaged:
+            damaged = min(set(known_listing(model, commit, patterns)) - set(unlisted), default=None)
         return f"{damaged} is missing or cut short" if damaged else None
 
 
@@ -85,6 +101,7 @@ class Installation:
         refs: dict[str, dict[str, str]] = {}
         for model in {each.text: each for each in settings.models}.values():
             commit = self._fetcher.commit(model, self._found.commit(model))
+            self._list_again(model, commit)
             if self._found.fault(settings, model, commit):
                 send = functools.partial(self._send, model, commit)
                 host.change(f"install the model {model.name} at {commit[:12]}", send)
@@ -101,6 +118,15 @@ class Installation:
                 force=host.force,
             )
 
+    def _list_again(self, model: Model, commit: str) -> None:
+        """Ask the hub for the files of a snapshot that was installed without it."""
+        snapshot = self._found.snapshot(model, commit)
+        if snapshot and snapshot.unlisted:
+            try:
+                self._fetcher.listing(model, commit, self._settings.patterns(model))
+            except JetfleetError as error:
+                self._host.warn(f"{model} may lack files: {error.problem.message}")
+
     def _send(self, model: Model, commit: str) -> None:
         patterns = self._settings.patterns(model)
         files = self._fetcher.files(model, commit, patterns)
@@ -113,6 +139,7 @@ class Installation:
             name=model.name,
             commit=commit,
             patterns=patterns,
+            listed=list(files) == known_listing(model, commit, patterns),
             contents=dict(blobs),
             hashes={name: _blob_name(file) for name, file in files.items()},
         )

@@ -31,6 +31,12 @@ def has_weights(names: Collection[str]) -> bool:
     return any(_matches(name, _WEIGHTS) for name in names)
 
 
+def shards_beside(name: str) -> list[str]:
+    """Return all the shards that a name such as model-00001-of-00002.safetensors tells of."""
+    found = re.fullmatch(r"(.*-)\d{5}(-of-(\d{5})\.\w+)", name)
+    return [f"{found[1]}{n:05}{found[2]}" for n in range(1, int(found[3]) + 1)] if found else []
+
+
 def _weights_of(name: str) -> str:
     """Return the name that the shards and the index of one set of weights share in both formats."""
     return re.sub(r"pytorch_(?=model)|[-_]\d+-of-\d+|\.(safetensors|bin|index|json)\b", "", name)

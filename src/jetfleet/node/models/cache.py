@@ -40,7 +40,8 @@ def find_cache(node: Node, job_env: Mapping[str, str]) -> Path:
 class ModelFolder:
     """One model in the Hugging Face cache.
 
-    `snapshots` has the `sizes` of each commit's files, and the `patterns` that chose them.
+    `snapshots` has the `sizes` of each commit's files, the `patterns` that chose them, and
+    whether the hub `listed` them. If not, they are only those that the controller had.
 
     `uses` has the commit of each revision, for each inventory. `created` lists the paths that
     were not there before, which are all that jetfleet may delete.

@@ -24,13 +24,18 @@ _SPARE_BYTES = 200 << 20
 def read_models(node: Node, *, names: List[str], job_env: Dict[str, str]) -> Result:
     """Return the `cache`, and the `refs` and `snapshots` that jetfleet gave each of its `models`.
 
-    A snapshot has its `patterns`, and a `fault` if one of its files is damaged.
+    A snapshot has its `patterns`, and a `fault` if one of its files is damaged. `unlisted` has its
+    files unless the hub listed them.
     """
     cache, models = find_cache(node, job_env), {}
     for name in names:
         folder = ModelFolder.of(cache, name)
         snapshots = {
-            commit: {"patterns": each["patterns"], "fault": folder.faulty_file(commit)}
+            commit: {
+                "patterns": each["patterns"],
+                "fault": folder.faulty_file(commit),
+                "unlisted": [] if each.get("listed") else sorted(each["sizes"]),
+            }
             for commit, each in folder.snapshots.items()
         }
         models[name] = {"refs": folder.refs(), "snapshots": snapshots}
@@ -45,6 +50,7 @@ def store_snapshot(
     name: str,
     commit: str,
     patterns: List[str],
+    listed: bool,
     contents: Dict[str, Blob],
     hashes: Dict[str, str],
 ) -> Iterator[Change]:
@@ -68,7 +74,7 @@ def store_snapshot(
             _apply(path, files.symlink(node, path, back + "blobs/" + target, force=True))
         disk.flush_tree(folder.path)
         sizes = {each: blob.size for each, blob in contents.items()}
-        folder.snapshots[commit] = {"patterns": patterns, "sizes": sizes}
+        folder.snapshots[commit] = {"patterns": patterns, "listed": listed, "sizes": sizes}
         folder.save()
 
     yield Change("store the files", store, once=True, quiet=True)
