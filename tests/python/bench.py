@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import email
 import subprocess
+import tarfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,10 +16,12 @@ from jetfleet.fleet.artifacts.fetcher import Fetcher
 from jetfleet.fleet.artifacts.source import Source
 from jetfleet.fleet.python.board import BoardPackage, board_builds
 from jetfleet.fleet.python.lockfile import Lock, read_lock
+from jetfleet.fleet.python.origin import Resolved
 from jetfleet.fleet.python.packages import Pin
 from jetfleet.fleet.python.requirements_file import read_requirements
 from jetfleet.fleet.python.selection import Packages
 from jetfleet.fleet.python.target import Target
+from jetfleet.fleet.python.wheel import Wheel
 
 TORCH = "torch-2.5.0a0+nv24.8-py3-none-any.whl"
 
@@ -100,6 +104,7 @@ class Bench:
     folder: Path
     index: Path
     receipts: dict = field(default_factory=dict)
+    pins: dict = field(default_factory=dict)
 
     def publish(self, name: str, *requires: str, tag: str = "py3-none-any", **options) -> Path:
         return standins.wheel(self.index, f"{name}-{tag}.whl", requires=requires, **options)
@@ -117,7 +122,7 @@ class Bench:
             lock_path=path,
             lock=read_lock(path),
             own=["torch"],
-            pins={"torch": Pin(Source(str(torch), TORCH))},
+            pins={"torch": Pin(Source(str(torch), TORCH))} | self.pins,
             board=board,
             unlisted=board.keys(),
         )
@@ -126,8 +131,18 @@ class Bench:
         changes = self.packages(text, *args, **options).selection.changes
         return {each.name: each.release for each in changes if each.name != "torch"}
 
+    def compile(self, packages: Packages, package: Resolved) -> tuple[Wheel, str]:
+        """Stand in for a node's build, with a wheel that has the source's metadata."""
+        with tarfile.open(packages.file(package).path) as archive:
+            (name,) = (each for each in archive.getnames() if each.endswith("/PKG-INFO"))
+            metadata = email.message_from_binary_file(archive.extractfile(name))
+        file = f"{metadata['Name']}-{metadata['Version']}-py3-none-any.whl"
+        requires = metadata.get_all("Requires-Dist", [])
+        path = standins.wheel(self.folder / "built", file, requires=requires)
+        return Wheel.read(packages.fetcher.cache.local(path)), ""
+
     def install(self, text: str, **options) -> None:
-        to_install = self.packages(text, **options).gather(None)
+        to_install = self.packages(text, **options).gather(self.compile)
         for name, wheel in to_install.wheels.items():
             details = {"sha256": wheel.artifact.sha256, "requires": wheel.requires}
             self.receipts[name] = to_install.about[name] | details

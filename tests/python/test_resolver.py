@@ -7,8 +7,10 @@ import pytest
 from python.bench import JP4, JP6, commit, project, sdist
 
 from jetfleet.errors import JetfleetError
+from jetfleet.fleet.artifacts.source import Source
 from jetfleet.fleet.python import uv
 from jetfleet.fleet.python.origin import Kind, Origin, Resolved
+from jetfleet.fleet.python.packages import Pin
 
 
 def refusal(bench, text, **options):
@@ -172,3 +174,62 @@ def test_a_folder_is_sent_without_its_secrets(bench):
         sent = packed.extractfile("source/requirements.txt").read()
     assert sent == b"-i https://host/simple\nsix\n"
     assert "own/__init__.py" in names and names.isdisjoint(secrets)
+
+
+def list_in_catalogue(bench, name):
+    wheel = bench.publish(name)
+    bench.pins[name.partition("-")[0]] = Pin(Source(str(wheel), wheel.name))
+
+
+@pytest.mark.parametrize("line", ["git+{}@main", "./vision"])
+@pytest.mark.parametrize("is_locked", [False, True])
+def test_a_source_without_a_name_replaces_the_catalogues(bench, monkeypatch, line, is_locked):
+    list_in_catalogue(bench, "torchvision-0.20.0")
+    folder = project(bench.folder / "vision", "torchvision", "0.20.1", ["torch"])
+    commit(folder)
+    text = line.format(folder.as_uri()) + " --config-settings=a=1"
+    if is_locked:
+        bench.lock(text)
+        monkeypatch.setattr(uv, "run_program", None)
+    bench.install(text, cache="first")
+    assert bench.receipts["torchvision"]["version"] == "0.20.1"
+    monkeypatch.setattr(uv, "run_program", None)
+    assert bench.changes(text, cache="empty") == {}
+    assert bench.packages(text).config_settings("torchvision") == ["a=1"]
+
+
+@pytest.mark.parametrize("line", ["git+{}", "-e ./yolo-fork", "-e .", "./torch", "./app"])
+def test_a_fork_replaces_the_release_of_the_same_version(bench, line):
+    bench.publish("yolo-1.0")
+    bench.install("yolo")
+    fork = project(bench.folder / "yolo-fork", "yolo", "1.0")
+    commit(fork)
+    for folder in (bench.folder, bench.folder / "torch"):
+        project(folder, "yolo", "1.0", files={".gitignore": "/cache"})
+    project(bench.folder / "app", "app", "1", [f"yolo @ git+{fork.as_uri()}"])
+    assert "yolo" in bench.changes(line.format(fork.as_uri()))
+
+
+def test_a_folder_may_change_its_projects_name(bench):
+    project(bench.folder / "own", "old", "1")
+    bench.install("./own")
+    project(bench.folder / "own", "new", "1")
+    assert bench.changes("./own").keys() == {"new"}
+
+
+def test_a_name_that_only_the_build_tells_replaces_the_guess(bench, monkeypatch):
+    list_in_catalogue(bench, "torchvision-0.20.0")
+    system = "[build-system]\nrequires = ['torch']\nbuild-backend = 'back_end'\n"
+    folder = project(bench.folder / "vision", "torchvision", "1", files={"pyproject.toml": system})
+    (folder / "PKG-INFO").rename(folder / "torchvision/PKG-INFO")
+    commit(folder)
+    text = f"git+{folder.as_uri()}"
+    lock = bench.lock(text)
+    with pytest.raises(JetfleetError, match="is the source of torchvision, not of vision"):
+        bench.install(text)
+    lock.path.unlink()
+    bench.install(text)
+    assert bench.receipts["torchvision"]["origin"] == text and "vision" not in bench.receipts
+    bench.lock(text)
+    monkeypatch.setattr(uv, "run_program", None)
+    assert bench.changes(text) == {}

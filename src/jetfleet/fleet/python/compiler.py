@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -80,11 +80,16 @@ class Compiler:
     extras: Callable[[Resolved], Extras] = lambda _: Extras()
     _projects: dict[str, SourceProject] = field(default_factory=dict, init=False)
 
-    def compile(self, package: Resolved, team: Team | None = None) -> tuple[Wheel, str]:
+    def compile(
+        self, packages: Packages, package: Resolved, team: Team | None = None
+    ) -> tuple[Wheel, str]:
         """Return the wheel, and the hash of the torch that it was built against, or "".
 
         Without a `team` to choose the builder, it is the first node that asks.
         """
+        if packages is not self.packages:
+            # An earlier build has shown a name or a dependency, and they were chosen again.
+            return replace(self, packages=packages).compile(packages, package, team)
         request, host = self._request(package), self.host
         try:
             if team:

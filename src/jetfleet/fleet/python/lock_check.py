@@ -57,7 +57,7 @@ def _change_of_file(state: PackageState, package: Resolved) -> str | None:
     origin, pin = package.origin, state.active_pins.get(package.name)
     if not (origin and origin.sha256):
         return None
-    hashes = state.requirements.hashes_of(package.name)
+    hashes = state.named.hashes_of(package.name)
     if hashes and package.name not in state.provided:
         is_checked = state.has_locked(package) and state.has_hash(package.name)
         if not (is_checked or state.files.has_hash(origin, hashes)):

@@ -19,8 +19,10 @@ from jetfleet.fleet.python.failures import board_conflict
 from jetfleet.fleet.python.files import LocalWheels, PackageFiles, is_from
 from jetfleet.fleet.python.indexes import Indexes
 from jetfleet.fleet.python.installed import parse_distributions
+from jetfleet.fleet.python.lockfile import Lock
 from jetfleet.fleet.python.origin import Kind, Origin, Resolved
 from jetfleet.fleet.python.requirements import Line, Requirements
+from jetfleet.fleet.python.resolver import Resolver
 from jetfleet.fleet.python.target import Target
 from jetfleet.fleet.python.wheel import version_in_name
 
@@ -57,7 +59,8 @@ class PackageState:
     """One node's packages. `receipts` are those that it has, as its survey lists them.
 
     `requirements` are the user's and `own` are jetfleet's. `board` has the builds that are on the
-    node anyway. `lock_path` stands for the project, whether or not there is a lock.
+    node anyway. `lock_path` stands for the project, whether or not there is a `lock`. `names` are
+    those that sources turned out to have when they were compiled.
     """
 
     fetcher: Fetcher
@@ -69,6 +72,8 @@ class PackageState:
     pins: Mapping[str, Pin] = field(default_factory=dict)
     board: Mapping[str, Distribution] = field(default_factory=dict)
     build_env: Mapping[str, str] = field(default_factory=dict)
+    lock: Lock | None = None
+    names: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
     def files(self) -> PackageFiles:
@@ -111,14 +116,14 @@ class PackageState:
             return False
         if not self.has_hash(name):
             return False
-        if not all(package.version_for(line.bound) for line in self.requirements.about(name)):
+        if not all(package.version_for(line.bound) for line in self.named.about(name)):
             return False
         rebuilt = self._local.find(receipt.get("file", ""))
         return not rebuilt or rebuilt.sha256 == receipt["sha256"]
 
     def has_hash(self, name: str) -> bool:
         """Return whether the installed file had one of the hashes, if any are asked for."""
-        hashes, receipt = self.requirements.hashes_of(name), self.receipts[name]
+        hashes, receipt = self.named.hashes_of(name), self.receipts[name]
         known = (receipt.get("source", receipt.get("sha256")), receipt.get("hash"))
         return not hashes or any(each in hashes for each in known)
 
@@ -151,14 +156,36 @@ class PackageState:
 
     @cached_property
     def lines(self) -> list[Line]:
-        """The user's lines, with the names that installed sources turned out to have."""
-        names = {receipt.get("origin"): name for name, receipt in self.receipts.items()}
-        lines = []
-        for line in self.requirements.lines:
-            if line.origin and not line.is_named and self.describe(line.origin) in names:
-                line = line.called(names[self.describe(line.origin)])
-            lines.append(replace(line, origin=None) if line.name == "torch" else line)
-        return lines
+        """The user's lines, with real names, and without any address of torch."""
+        return [replace(e, origin=None) if e.name == "torch" else e for e in self.named.lines]
+
+    @cached_property
+    def named(self) -> Requirements:
+        """The user's requirements, in which each source has its real name."""
+        lines = [e if e.is_named else e.called(self._name_of(e)) for e in self.requirements.lines]
+        return replace(self.requirements, lines=lines)
+
+    def _name_of(self, line: Line) -> str:
+        """Return the name of a source that has only an address. uv is asked only about a new one.
+
+        If only a build can tell the name, it is the last one that the source had, or a guess.
+        """
+        assert line.origin
+        address, guess = self.describe(line.origin), line.name
+        if address in self.names:
+            return self.names[address]
+        for name, receipt in self.receipts.items():
+            if receipt.get("origin") == address:
+                if self._is_built_from(receipt, line.origin):
+                    return name
+                guess = name
+        for environment in self.lock.environments if self.lock else ():
+            for each in environment.packages:
+                if each.origin and each.is_source and self.describe(each.origin) == address:
+                    return each.name
+        alone = Requirements([line], options=self.requirements.options)
+        found = Resolver(self.fetcher, self.target, alone, only_names=True).resolve()
+        return found.names.get(line.name, guess)
 
     @cached_property
     def sources(self) -> dict[str, Origin]:
@@ -195,7 +222,7 @@ class PackageState:
         return origin.describe(self.lock_path.parent)
 
     def config_settings(self, name: str) -> list[str]:
-        return [each for line in self.requirements.about(name) for each in line.config_settings]
+        return [each for line in self.named.about(name) for each in line.config_settings]
 
     def check_bounds(self, lines: Sequence[Line]) -> None:
         for line in lines:

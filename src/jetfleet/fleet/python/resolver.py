@@ -114,6 +114,7 @@ class Resolver(SolverInput):
             str(self.target),
             sorted(map(_stamp, folder.iterdir())) if folder else [],
             sorted(note["sha256"] for note in self.fetcher.cache.recall_all(ADDED)),
+            *["only names"] * self.only_names,
         )
 
     def _suits(self, package: Resolved) -> bool:

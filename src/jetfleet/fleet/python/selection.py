@@ -22,7 +22,7 @@ from jetfleet.fleet.python.closure import Distribution, close
 from jetfleet.fleet.python.failures import AbsentError, wrong_hash
 from jetfleet.fleet.python.files import matching_hash
 from jetfleet.fleet.python.installed import parse_distributions
-from jetfleet.fleet.python.lockfile import Environment, Lock
+from jetfleet.fleet.python.lockfile import RUN_LOCK, Environment, Lock
 from jetfleet.fleet.python.origin import Kind, Resolved
 from jetfleet.fleet.python.packages import FROM_BOARD, PackageState
 from jetfleet.fleet.python.requirements import Line, Requirements
@@ -58,8 +58,8 @@ class WheelsToInstall:
     needed: frozenset[str]
 
 
-# Builds a source package. Returns its wheel, and the hash of the torch that it links, or "".
-Compile = Callable[[Resolved], tuple[Wheel, str]]
+# Builds one of the packages. Returns its wheel, and the hash of the torch that it links, or "".
+Compile = Callable[["Packages", Resolved], tuple[Wheel, str]]
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,6 @@ class Packages(PackageState):
     The venv gets a stub of each of the board's builds that is `unlisted`, so that pip knows of it.
     """
 
-    lock: Lock | None = None
     unlisted: Collection[str] = ()
     may_fetch: bool = True
 
@@ -80,7 +79,7 @@ class Packages(PackageState):
         if self.lock:
             return self._from_lock(self.lock)
         available = {**self.installed, **self.active_board}
-        while unmet := (state := close(self._roots({}), available, self.target.markers)).unmet:
+        while unmet := (state := close(self._roots, available, self.target.markers)).unmet:
             if not (absent := (unmet.keys() & self.active_pins.keys()) - available.keys()):
                 return self._select(self._resolution.packages)
             available |= {name: self._stub(name, is_needed=True) for name in absent}
@@ -135,7 +134,9 @@ class Packages(PackageState):
         for package in self.selection.changes:
             name, origin = package.name, package.origin
             if origin and package.is_source:
-                wheels[name], torch = compile_(package)
+                wheels[name], torch = compile_(self, package)
+                if wheels[name].name != name:
+                    return self._renamed(package, wheels[name].name).gather(compile_)
                 details = {"source": origin.commit or self.file(package).sha256, "torch": torch}
                 details |= {"origin": self.describe(origin), "options": self.build_options(name)}
             else:
@@ -146,7 +147,7 @@ class Packages(PackageState):
                 details |= {"origin": FROM_BOARD} if name in self.active_board else {}
             about[name] = {"file": wheels[name].file_name, "version": str(wheels[name].version)}
             about[name] |= details
-            if hashes := self.requirements.hashes_of(name):
+            if hashes := self.named.hashes_of(name):
                 about[name]["hash"] = matching_hash(self.file(package), hashes)
         if lacking := self._lacking(wheels):
             return replace(self, own=[*self.own, *lacking]).gather(compile_)
@@ -154,6 +155,20 @@ class Packages(PackageState):
         if wheels and not pip and not (own and own.version >= _USABLE_PIP):
             pip = Wheel.read(self.file(_PIP))
         return WheelsToInstall(wheels, about, pip, self.selection.needed)
+
+    def _renamed(self, package: Resolved, name: str) -> Packages:
+        """Return the packages with the name that a source's wheel has, in place of a guess."""
+        assert package.origin
+        address = self.describe(package.origin)
+        unnamed = {
+            self.describe(e.origin) for e in self.requirements.lines if e.origin and not e.is_named
+        }
+        if self.lock or address not in unnamed - self.names.keys():
+            raise JetfleetError(
+                f"{address} is the source of {name}, not of {package.name}",
+                hint=f"Write `{name} @ ` before its address." + f" {RUN_LOCK}" * bool(self.lock),
+            )
+        return replace(self, names={**self.names, address: name})
 
     def missing(self, tools: Callable[[Resolved], list[str]]) -> list[str]:
         """Return what an offline run would lack, without the dependencies of missing wheels.
@@ -202,19 +217,21 @@ class Packages(PackageState):
             ):
                 earlier += environment.packages
         preferred = [each for each in {e.name: e for e in earlier}.values() if keeps(each.name)]
-        afresh = replace(self, receipts={}, lock=None)
+        # The old lock is not asked for names, as a project may have changed its own.
+        named = replace(self, lock=None).named
+        afresh = replace(self, requirements=named, receipts={}, lock=None)
         resolution = afresh._solved(lambda r: replace(r, preferred=preferred).resolve_afresh())
         packages, provided = [], {}
         for package in resolution.packages:
-            name, pin = package.name, self.active_pins.get(package.name)
-            if name in self.provided:
-                provided[name] = self.provided[name]
-            if name in self.active_board or (pin and pin.source.is_built):
+            name, pin = package.name, afresh.active_pins.get(package.name)
+            if name in afresh.provided:
+                provided[name] = afresh.provided[name]
+            if name in afresh.active_board or (pin and pin.source.is_built):
                 continue
             origin = pin.origin if pin else package.origin
             assert origin
             if origin.kind in (Kind.WHEEL, Kind.SDIST) and (pin or not origin.sha256):
-                file = self.file(replace(package, origin=origin))
+                file = afresh.file(replace(package, origin=origin))
                 location = str(file.path) if pin and origin.is_local else origin.location
                 origin = replace(origin, location=location, sha256=file.sha256)
             packages.append(replace(package, origin=self.files.published(origin)))
@@ -229,9 +246,9 @@ class Packages(PackageState):
         pins = {name: str(pin.source) for name, pin in self.active_pins.items()}
         return key_of(str(self.target), self.asked, self.provided, pins, list(self.own))
 
-    def _roots(self, names: Mapping[str, str]) -> list[Requirement]:
-        lines = (e.called(names[e.name]) if e.name in names else e for e in self.lines)
-        return [*map(Requirement, self.own), *(line.requirement for line in lines)]
+    @property
+    def _roots(self) -> list[Requirement]:
+        return [*map(Requirement, self.own), *(line.requirement for line in self.lines)]
 
     @cached_property
     def _resolution(self) -> Resolution:
@@ -240,7 +257,7 @@ class Packages(PackageState):
     @cached_property
     def _fetched_pins(self) -> set[str]:
         """The pins that are known to be needed. Only those are downloaded."""
-        return {each.name for each in self._roots({})} & self.active_pins.keys()
+        return {each.name for each in self._roots} & self.active_pins.keys()
 
     def _solved(self, resolve: Callable[[Resolver], Resolution]) -> Resolution:
         while True:
@@ -283,9 +300,16 @@ class Packages(PackageState):
             name, have = package.name, self.installed.get(package.name)
             if not have and name in self.active_pins:
                 changes.append(self.pinned(name))
-            elif package.origin and (not have or package.version not in (None, have.version)):
+            elif package.origin and not (have and self._is_same(have, package)):
                 changes.append(package)
         return self._completed({each.name for each in packages}, changes)
+
+    def _is_same(self, have: Distribution, package: Resolved) -> bool:
+        """Return whether the node has this package. A fork often keeps the original's version."""
+        origin, came_from = package.origin, self.receipts[have.name].get("origin")
+        if origin and origin.kind in (Kind.GIT, Kind.FOLDER) and came_from != self.describe(origin):
+            return False
+        return package.version in (None, have.version)
 
     def _completed(self, names: set[str], changes: list[Resolved]) -> Selection:
         """Add pip, and the stubs of the board's builds."""
@@ -321,7 +345,7 @@ class Packages(PackageState):
                 hint="Correct its requirement.",
             )
         self.target.require_fit(file.path.name, wheel.tags)
-        hashes = self.requirements.hashes_of(package.name)
+        hashes = self.named.hashes_of(package.name)
         if pin and not pin.is_board_build and hashes and not matching_hash(file, hashes):
             raise wrong_hash(package, [replace(pin.origin, sha256=file.sha256)], self.requirements)
         return replace(wheel, is_board_build=bool(pin and pin.is_board_build))

@@ -29,7 +29,7 @@ from jetfleet.fleet.python.wheel import tags_in_name, write_stub
 
 @dataclass(frozen=True)
 class Resolution:
-    """The `packages`, and the real name of each source that was given by its address alone."""
+    """The `packages`, and by its guess the real name of each source that has only an address."""
 
     packages: Sequence[Resolved]
     names: Mapping[str, str] = field(default_factory=dict)
@@ -40,6 +40,7 @@ class SolverInput:
     """What a resolution starts from.
 
     `fixed` packages must be taken as they are. `installed` and `preferred` ones stay if they fit.
+    With `only_names`, the sources are asked for their names, and nothing is resolved.
     """
 
     fetcher: Fetcher
@@ -48,6 +49,7 @@ class SolverInput:
     fixed: Mapping[str, Distribution] = field(default_factory=dict)
     installed: Mapping[str, Distribution] = field(default_factory=dict)
     preferred: Sequence[Resolved] = ()
+    only_names: bool = False
 
 
 class Solver:
@@ -68,7 +70,7 @@ class Solver:
     def run(self) -> Resolution:
         try:
             self._lines = list(map(self._examined, self._requirements.lines))
-            packages = self._with_native_wheels(self._solve())
+            packages = {} if self._given.only_names else self._with_native_wheels(self._solve())
         except ProgramError as error:
             work = self._uv.work
             output = str(error).replace(work.as_uri(), "").replace(str(work), "")
@@ -77,7 +79,7 @@ class Solver:
                 output, given.target, self._requirements, given.fixed, self._uv.offline
             ) from None
         pairs = zip(self._requirements.lines, self._lines, strict=True)
-        names = {old.name: new.name for old, new in pairs if not old.is_named}
+        names = {old.name: new.name for old, new in pairs if new.is_named and not old.is_named}
         return Resolution(list(packages.values()), names)
 
     def _examined(self, line: Line) -> Line:
@@ -96,8 +98,10 @@ class Solver:
         except ProgramError as error:
             if not (self._is_last and failures.is_failed_build(str(error))):
                 raise
-            self._uv.unread.add(line.name)
-            return line
+            # uv may have read the name from the source's files before it tried to build them.
+            name = failures.unbuilt_package(str(error))
+            self._uv.unread.add(name or line.name)
+            return line.called(name) if name else line
         return line.called(table["name"])
 
     def _solve(self) -> dict[str, Resolved]:

@@ -62,11 +62,11 @@ class Locking:
         """Write the lock and return it. If any node fails, write nothing and return None."""
         runner = self._runner
         found = runner.each("Read the nodes", self._read, together=True)
-        nodes = {name: packages for name, packages in found.items() if packages}
+        nodes = {name: packages for name, (packages, _) in found.items() if packages}
         kinds: dict[str, list[str]] = {}
         # Each kind is resolved for the node that has the most installed, whose versions stay.
         for name in sorted(nodes, key=lambda name: -len(nodes[name].receipts)):
-            kinds.setdefault(nodes[name].kind, []).append(name)
+            kinds.setdefault(found[name][1], []).append(name)
         if runner.failures:
             return None
         resolved = runner.each(
@@ -86,7 +86,12 @@ class Locking:
         return lock
 
     @disk_errors_explained()
-    def _read(self, host: Host) -> Packages | None:
+    def _read(self, host: Host) -> tuple[Packages | None, str]:
+        """Return a node's packages and their kind, for which a source may have to be fetched."""
+        packages = self._packages(host)
+        return packages, packages.kind if packages else ""
+
+    def _packages(self, host: Host) -> Packages | None:
         host, settings = replace(host, search_path=self._search_path), self._settings[host.name]
         if settings.method is Method.EXISTING:
             host.note("`torch_install` is existing, so it has no packages to lock")
