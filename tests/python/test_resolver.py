@@ -4,11 +4,14 @@ import hashlib
 import tarfile
 
 import pytest
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 from python.bench import JP4, JP6, commit, project, sdist
 
 from jetfleet.errors import JetfleetError
 from jetfleet.fleet.artifacts.source import Source
 from jetfleet.fleet.python import uv
+from jetfleet.fleet.python.closure import Distribution
 from jetfleet.fleet.python.origin import Kind, Origin, Resolved
 from jetfleet.fleet.python.packages import Pin
 
@@ -49,8 +52,25 @@ def test_the_boards_builds_meet_every_spelling_of_their_release(bench):
 
 
 @pytest.mark.parametrize(
+    ("name", "version", "met", "unmet"),
+    [
+        ("torch", "2.8.0", "!=2.7.0 >2.7 >=2.8 ==2.8.0+cu126", "!=2.8.0 !=2.8.* >2.8.0 >2.8"),
+        ("torch", "2.5.0a0+nv24.8", ">=2.5.0 !=2.5.1 >2.4", "!=2.5.0 >=1.9,!=2.5 >2.5.0"),
+        ("tensorrt", "10.3.0", "==10.3.0.26", "!=10.3.0 >10.3.0"),
+        ("opencv-python", "4.8.0", ">4.8.0.74 !=4.8.0.74", ">4.8.1 !=4.8.*"),
+    ],
+)
+def test_a_boards_build_does_not_meet_a_bound_against_its_release(name, version, met, unmet):
+    build = Distribution(name, Version(version), (), is_board_build=True)
+    bounds = f"{met} {unmet}".split()
+    assert [each for each in bounds if build.version_for(SpecifierSet(each))] == met.split()
+
+
+@pytest.mark.parametrize(
     ("text", "message", "line"),
     [
+        ("torch!=2.5.0", "this line asks for torch!=2.5.0, but the node has its own torch", 1),
+        ("later", "later needs torch>2.5.0, but the node has its own torch 2.5.0a0", None),
         ("#\ntorch>=2.6", "this line asks for torch>=2.6, but the node has its own torch 2.5", 2),
         ("opencv-python>=4.9", "asks for opencv-python>=4.9, but the node has its own opencv", 1),
         ("top", "greedy needs torch>=2.6, but the node has its own torch 2.5.0a0", None),
@@ -61,6 +81,7 @@ def test_the_boards_builds_meet_every_spelling_of_their_release(bench):
 )
 def test_what_cannot_be_met_says_who_asked(bench, text, message, line):
     bench.publish("top-1", "greedy")
+    bench.publish("later-1", "torch>2.5.0")
     bench.publish("greedy-1", "torch>=2.6")
     bench.publish("numpy-1")
     bench.publish("numpy-2")

@@ -28,8 +28,14 @@ class Distribution:
         """
         versions, release = [self.version], self.version.release
         if self.is_board_build:
-            named = _versions(f"{each.version}{end}" for each in bound for end in ("", ".1"))
-            versions += [Version(self.version.base_version)]
+            base = Version(self.version.base_version)
+            # PyPI's OpenCV has a fourth number, so it has later versions of the same release.
+            is_opencv = self.name.startswith("opencv")
+            if not is_opencv and any(e.operator == "!=" and base not in e for e in bound):
+                return None
+            ends = ("", ".1") if is_opencv else ("",)
+            named = _versions(f"{each.version}{end}" for each in bound for end in ends)
+            versions += [base]
             versions += [each for each in named if (*each.release, 0)[: len(release)] == release]
         return next((each for each in versions if bound.contains(each, prereleases=True)), None)
 
