@@ -168,6 +168,24 @@ def test_a_lock_holds_versions_and_commits_until_it_is_upgraded(bench):
     assert bench.changes(text) == locked | {"b": "2", "tool": f"1.0 ({second[:8]})"}
 
 
+@pytest.mark.parametrize("ref", ["", "@main"])
+@pytest.mark.parametrize("text", ["clip @ {}", "{}", "./app", "./app\nclip @ {}"])
+def test_only_an_upgrade_moves_an_installed_or_a_locked_commit(bench, text, ref):
+    def locked(**options):
+        packages = bench.lock(text.format(url), **options).environments[0].packages
+        return next(each.origin.commit for each in packages if each.name == "clip")
+
+    repository = project(bench.folder / "CLIP-main", "clip", "1.0")
+    first, url = commit(repository), f"git+{repository.as_uri()}{ref}"
+    project(bench.folder / "app", "app", "1", [f"clip @ {url}"])
+    bench.install(text.format(url))
+    second = commit(project(repository, "clip", "1.1"))
+    assert locked() == first
+    bench.receipts.clear()
+    assert locked() == first
+    assert locked(upgrade=["clip"]) == second
+
+
 def test_an_outgrown_lock_says_how(bench):
     bench.publish("a-1")
     bench.publish("opencv_python-4.12")

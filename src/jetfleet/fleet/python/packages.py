@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -135,6 +137,14 @@ class PackageState:
             return receipt.get("sha256") == package.origin.sha256
         is_same = receipt.get("source") == self.files.fingerprint(package.origin)
         return is_same and self._is_current_build(package.name, receipt)
+
+    def installed_commit(self, name: str) -> Origin | None:
+        """Return the repository and the commit that a package was built from, if it was."""
+        address, commit = (str(self.receipts[name].get(key)) for key in ("origin", "source"))
+        with contextlib.suppress(ValueError):
+            if address.startswith("git+") and re.fullmatch(r"[0-9a-f]{40,64}", commit):
+                return replace(Origin.parse(address), commit=commit)
+        return None
 
     def _is_built_from(self, receipt: Receipt, origin: Origin) -> bool:
         is_same_content = self.files.fingerprint(origin) in (None, receipt.get("source"))

@@ -208,7 +208,9 @@ class Packages(PackageState):
         """Resolve for a lock. Packages for which `keeps` is true stay where they can."""
         self.check_bounds(self.requirements.lines)
         installed = parse_distributions(self.receipts)
-        earlier = [Resolved(name, each.version) for name, each in installed.items()]
+        earlier = [
+            Resolved(n, each.version, self.installed_commit(n)) for n, each in installed.items()
+        ]
         if self.lock:
             # Later ones win. A new kind of node gets the versions of the others where it can.
             for environment in (

@@ -173,8 +173,21 @@ class Solver:
             ],
             list(self._preferred.values()),
             [f"--only-binary={name}" for name in self._wheels_only],
+            self._commits(),
         )
         return {table["name"]: self._chosen(table) for table in tables}
+
+    def _commits(self) -> dict[str, Origin]:
+        """Return the commits to stay at, for packages that other packages name by a git address."""
+        origins = (e.origin for e in self._lines if e.origin and e.name not in self._given.fixed)
+        # uv holds a whole branch, which would also hold a line that is to be upgraded.
+        moving = {(each.public.location, each.revision) for each in origins if not each.commit}
+        return {
+            each.name: origin
+            for each in self._given.preferred
+            if (origin := each.origin) and origin.commit
+            if (origin.location, origin.revision) not in moving
+        }
 
     def _chosen(self, table: dict[str, Any]) -> Resolved:
         """Choose among the files that uv lists for a package."""

@@ -17,7 +17,7 @@ from jetfleet.errors import JetfleetError
 from jetfleet.fleet.artifacts.fetcher import Requester
 from jetfleet.fleet.artifacts.source import without_secrets
 from jetfleet.fleet.python.indexes import Indexes
-from jetfleet.fleet.python.origin import Resolved
+from jetfleet.fleet.python.origin import Origin, Resolved
 from jetfleet.fleet.python.requirements_file import read_toml
 from jetfleet.fleet.python.target import Target
 
@@ -87,8 +87,12 @@ class Uv:
         constraints: Sequence[str] = (),
         preferred: Sequence[Resolved] = (),
         options: Sequence[str] = (),
+        commits: Mapping[str, Origin] | None = None,
     ) -> list[dict[str, Any]]:
-        """Return the packages as tables of a pylock.toml. Raise ProgramError."""
+        """Return the packages as tables of a pylock.toml. Raise ProgramError.
+
+        A git branch or tag that one of `commits` was taken from still leads to that commit.
+        """
         from uv import find_uv_bin
 
         # uv keeps to the versions in its output file where it can.
@@ -97,6 +101,7 @@ class Uv:
             for each in preferred
             if each.version
         )
+        tables += "".join(_git_table(*each) for each in (commits or {}).items())
         header = 'lock-version = "1.0"\ncreated-by = "jetfleet"\n'
         (self.work / "pylock.toml").write_text(header + (tables or "packages = []\n"))
         (self.work / "constraints.txt").write_text("\n".join(constraints))
@@ -164,3 +169,12 @@ class Uv:
         # uv only reads metadata here, and must not refuse a wheel that pip installs.
         own |= {"UV_NO_WRAP": "1", "UV_INSECURE_NO_ZIP_VALIDATION": "1"}
         return own | self.indexes.uv_environment()
+
+
+def _git_table(name: str, origin: Origin) -> str:
+    values = {"type": "git", "url": origin.location, "commit-id": origin.commit}
+    values |= {"requested-revision": origin.revision} if origin.revision else {}
+    lines = (
+        f"vcs.{key} = {json.dumps(text, ensure_ascii=False)}\n" for key, text in values.items()
+    )
+    return f'[[packages]]\nname = "{name}"\n{"".join(lines)}'
