@@ -5,13 +5,16 @@ import contextlib
 import http.server
 import os
 import secrets
+import socket
 import subprocess
 import threading
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
-from python.bench import commit, project
+from python.bench import commit, project, sdist
 
 
 class Handler(http.server.SimpleHTTPRequestHandler):
@@ -24,6 +27,8 @@ class Handler(http.server.SimpleHTTPRequestHandler):
                     self.server.shown.add(line)
         wanted = base64.b64encode(self.server.login.encode()).decode()
         if self.headers["Authorization"] == f"Basic {wanted}":
+            # A proxy is asked for the whole address.
+            self.path = urlsplit(self.path).path
             return super().do_GET()
         self.send_response(401)
         self.send_header("WWW-Authenticate", 'Basic realm="lab"')
@@ -69,4 +74,32 @@ def test_a_login_is_on_no_command_line_and_in_no_file(bench, server, written, se
     assert {each.name for each in packages.selection.changes} == {"a", "tool", "torch"}
     assert server.shown == set()
     for path in (lock.path, *filter(Path.is_file, (bench.folder / "cache").rglob("*"))):
+        assert server.token.encode() not in path.read_bytes(), path
+
+
+@pytest.mark.parametrize("file", ["a-1-py3-none-any.whl", "a-1.tar.gz"])
+@pytest.mark.parametrize("by_proxy", [False, True])
+def test_a_named_address_is_fetched_with_netrc_and_pips_proxy(
+    bench, server, monkeypatch, file, by_proxy
+):
+    bench.publish("a-1")
+    sdist(bench.index, "a", "1")
+    server.login, url = f"me:{server.token}", f"http://127.0.0.1:{server.server_port}"
+    (bench.folder / "netrc").write_text(f"machine 127.0.0.1 login me password {server.token}")
+    monkeypatch.setenv("NETRC", str(bench.folder / "netrc"))
+    with socket.socket() as deaf:
+        if by_proxy:
+            for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+                monkeypatch.delenv(name)
+            monkeypatch.setenv("PIP_PROXY", url)
+            deaf.bind(("127.0.0.1", 0))
+            url = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        text = f"--no-index\na @ {url}/simple/a/{file}"
+        bench.install(text)
+
+    assert bench.changes(text) == {}
+    bench.receipts.clear()
+    packages = bench.packages(text)
+    replace(packages, fetcher=replace(packages.fetcher, offline=True)).fetch()
+    for path in filter(Path.is_file, (bench.folder / "cache").rglob("*")):
         assert server.token.encode() not in path.read_bytes(), path

@@ -155,12 +155,21 @@ class PackageFiles:
         if artifact := self._cached(origin):
             return artifact
         source = self._in_wheelhouse(origin) or origin.source
-        fetcher = self.fetcher
-        if source.is_url and not (fetcher.offline or fetcher.at_hand(source)):
-            source = replace(source, location=self.indexes.with_login(source.location))
-            fetcher = replace(fetcher, options=self.indexes.download_options(source.location))
         # A copy, so that the cache alone is enough for an offline run.
-        return fetcher.cache.copy_in(fetcher.fetch(source), source.name)
+        return self.fetcher.cache.copy_in(self.fetch_as_pip(source), source.name)
+
+    def fetch_as_pip(self, source: Source) -> Artifact:
+        """Get a file with the login, the proxy and the certificates that pip would use."""
+        fetcher = self.fetcher
+        if not source.is_url or fetcher.offline or fetcher.at_hand(source):
+            return fetcher.fetch(source)
+        url = self.indexes.with_login(source.location)
+        fetcher = replace(fetcher, options=self.indexes.download_options(url))
+        artifact = fetcher.fetch(replace(source, location=url))
+        if url != source.location:
+            # Later runs look for it under the address without the login.
+            fetcher.record_hash(source, artifact.sha256)
+        return artifact
 
     def published(self, origin: Origin) -> Origin:
         """Return the address of a file that was taken from the cache, where that is known."""

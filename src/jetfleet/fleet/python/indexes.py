@@ -109,12 +109,11 @@ class Indexes:
 
     def with_login(self, location: str) -> str:
         """Give an address back the login or token that was kept out of the lock and the cache."""
+        direct = (each.location for each in self._origins())
+        location = next((each for each in direct if without_secrets(each) == location), location)
         parts = urlsplit(location)
         if parts.scheme not in ("http", "https") or parts.username:
             return location
-        direct = (each.location for each in self._origins())
-        if same := next((each for each in direct if without_secrets(each) == location), None):
-            return same
         for option in ("index-url", "extra-index-url", "find-links"):
             for index in map(urlsplit, self.values(option)):
                 login, _, host = index.netloc.rpartition("@")

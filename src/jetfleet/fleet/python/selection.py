@@ -113,7 +113,9 @@ class Packages(PackageState):
                 path = write_stub(self.active_board[package.name], folder)
                 return self.fetcher.cache.put(path, path.name)
         if source := self._pinned_source(package):
-            return self.fetcher.fetch(source)
+            # The user's logins are not for the addresses that jetfleet has chosen.
+            is_users = package.name in self.sources
+            return self.files.fetch_as_pip(source) if is_users else self.fetcher.fetch(source)
         return self.files.fetch(package.origin)
 
     def is_at_hand(self, package: Resolved) -> bool:
