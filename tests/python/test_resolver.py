@@ -1,7 +1,9 @@
 """Which packages a node gets. These also hold uv to the wordings that `failures` reads."""
 
 import hashlib
+import http.server
 import tarfile
+import threading
 
 import pytest
 from packaging.specifiers import SpecifierSet
@@ -14,6 +16,14 @@ from jetfleet.fleet.python import uv
 from jetfleet.fleet.python.closure import Distribution
 from jetfleet.fleet.python.origin import Kind, Origin, Resolved
 from jetfleet.fleet.python.packages import Pin
+
+
+class Absent(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_error(404)
+
+    def do_HEAD(self):
+        self.send_error(404)
 
 
 def refusal(bench, text, **options):
@@ -272,3 +282,43 @@ def test_a_name_that_only_the_build_tells_replaces_the_guess(bench, monkeypatch)
     bench.lock(text)
     monkeypatch.setattr(uv, "run_program", None)
     assert bench.changes(text) == {}
+
+
+@pytest.mark.parametrize("where", ["on disk", "gone", "out of reach"])
+def test_the_nodes_torch_meets_a_dependencys_address(bench, monkeypatch, where):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    other = bench.publish("torch-2.3.0")
+    bench.publish("lib-1", "torch")
+    bench.publish("lib-2", "torch>=2.6")
+    if where == "gone":
+        other.unlink()
+    with http.server.HTTPServer(("127.0.0.1", 0), Absent) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        remote = f"http://127.0.0.1:{server.server_port}/{other.name}"
+        torch = f"torch @ {remote if where == 'out of reach' else other.as_uri()}"
+        for name, requirement in (("app", torch), ("tool", torch), ("greedy", "torch>=2.6")):
+            project(bench.folder / name, name, "1", [requirement])
+        bench.publish("listed-1", torch)
+        try:
+            assert "greedy needs torch>=2.6" in refusal(bench, "./app\n./greedy").message
+            bench.install("./app\n./tool")
+            assert bench.changes("./app\n./tool\nlib\nlisted") == {"lib": "1", "listed": "1"}
+        finally:
+            server.shutdown()
+    assert bench.receipts["torch"]["version"] == "2.5.0a0+nv24.8"
+
+
+def test_the_catalogues_builds_meet_several_addresses_that_are_gone(bench):
+    list_in_catalogue(bench, "torchvision-0.20.0")
+    gone = [
+        f"{n} @ {bench.folder.as_uri()}/{n}-1-py3-none-any.whl" for n in ("torch", "torchvision")
+    ]
+    project(bench.folder / "app", "app", "1", gone)
+    project(bench.folder / "other", "other", "1")
+    assert bench.changes("./other\n./app") == {"app": "", "other": "", "torchvision": "0.20.0"}
+
+
+def test_the_users_wheel_meets_a_dependencys_address(bench):
+    wheel = bench.publish("a-1")
+    project(bench.folder / "app", "app", "1", [f"a @ {wheel.as_uri()}"])
+    assert bench.changes(f"./app\n{wheel}").keys() == {"a", "app"}

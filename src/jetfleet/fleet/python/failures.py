@@ -46,6 +46,21 @@ def unbuilt_package(output: str) -> str | None:
     return found[1] if found and is_failed_build(output) else None
 
 
+def is_asked_by_address(name: str, output: str) -> bool:
+    """Return whether the failure is over a URL that was given for this package."""
+    wordings = (
+        "conflicting URLs for package `{}`",
+        "Failed to [a-z ]+ `{} @ ",
+        r"found at: \S*/{}-\d",
+    )
+    return any(re.search(each.format(name.replace("-", "[-_]")), output) for each in wordings)
+
+
+def dependent_package(output: str) -> str | None:
+    found = re.search(rf"Failed to resolve dependencies for package `({_NAME})", output)
+    return found[1] if found else None
+
+
 def bounds_on(name: str, output: str) -> Iterator[SpecifierSet]:
     """Yield each bound that the explanation of a conflict says was asked of a package."""
     asked = rf"(?:require|depends? on|and) {re.escape(name)}{_DETAILS}({_BOUND})"

@@ -115,6 +115,8 @@ class Solver:
                     tried.add(first := min(other))
                     self._versions |= [first]
                     continue
+                if any(self._pass_over_address(name, output) for name in self._given.fixed):
+                    continue
                 name = failures.unbuilt_package(output) if self._is_last else None
                 if not name or name in self._uv.unread:
                     raise
@@ -123,6 +125,28 @@ class Solver:
             if not is_direct and self._try_wheels_of(name):
                 continue
             self._uv.unread.add(name)
+
+    def _pass_over_address(self, name: str, output: str) -> bool:
+        """Let a fixed package meet a dependency that has a URL for it. Return whether that is new.
+
+        Only the package that has the URL is overridden, so that the bounds of the others hold.
+        """
+        if not failures.is_asked_by_address(name, output):
+            return False
+        # Where a URL is out of reach, uv does not say who has it, so each source is tried.
+        dependent, by_name = failures.dependent_package(output), self._uv.by_name
+        suspects = [dependent] if dependent else [e.name for e in self._lines if e.origin]
+        new = {(each, name) for each in suspects if each != name} - by_name
+        by_name |= new
+        for pair in sorted(new) if len(new) > 1 else ():
+            by_name.remove(pair)
+            try:
+                self._compile()
+            except ProgramError as error:
+                # uv stops at the first URL that fails, which may be another package's.
+                if any(failures.is_asked_by_address(e, str(error)) for e in self._given.fixed):
+                    by_name.add(pair)
+        return bool(new & by_name)
 
     def _try_wheels_of(self, name: str) -> dict[str, Resolved] | None:
         self._wheels_only.add(name)

@@ -10,6 +10,7 @@ import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -80,6 +81,8 @@ class Uv:
     offline: bool
     # Source packages whose metadata only a node can work out. They count as needing nothing.
     unread: set[str] = field(default_factory=set)
+    # Each is a package and a dependency of it, whose address in the metadata is passed over.
+    by_name: set[tuple[str, str]] = field(default_factory=set)
 
     def compile(
         self,
@@ -93,6 +96,7 @@ class Uv:
 
         A git branch or tag that one of `commits` was taken from still leads to that commit.
         """
+        import tomli_w
         from uv import find_uv_bin
 
         # uv keeps to the versions in its output file where it can.
@@ -108,13 +112,17 @@ class Uv:
         direct = {
             line.partition(" @ ")[0].partition("[")[0] for line in requirements if " @ " in line
         }
-        (self.work / "uv.toml").write_text(
-            "".join(
-                f"[[dependency-metadata]]\nname = {json.dumps(name)}\n"
-                + ('version = "0"\n' if name in direct else "")
+        settings = {
+            "override-dependencies": [
+                {"package": {"name": package}, "dependencies": [name for _, name in pairs]}
+                for package, pairs in groupby(sorted(self.by_name), key=lambda pair: pair[0])
+            ],
+            "dependency-metadata": [
+                {"name": name} | ({"version": "0"} if name in direct else {})
                 for name in sorted(self.unread)
-            )
-        )
+            ],
+        }
+        (self.work / "uv.toml").write_text(tomli_w.dumps(settings))
         command = [find_uv_bin(), "pip", "compile", "-", "--constraints=constraints.txt"]
         # A build that needs torch fails at once, rather than download gigabytes for its metadata.
         (self.work / "build.txt").write_text("torch<0")
