@@ -59,6 +59,17 @@ def test_a_file_reads_as_in_pip_however_it_was_saved(tmp_path, monkeypatch, save
     assert found.options == {"extra-index-url": ["https://me:t0ken@host/simple"]}
 
 
+def test_options_on_a_requirements_line_count_as_in_pip(tmp_path):
+    (tmp_path / "setup.py").touch()
+    (tmp_path / "r.txt").write_text(
+        "torch --index-url https://host/whl/cu118\na --pre -f wheels -r absent.txt -e absent\n"
+        "b --no-binary b\nc --all-releases c\n--no-index -e .\n"
+    )
+    found = read_requirements(tmp_path / "r.txt")
+    assert found.describe(tmp_path) == [".", "a", "b", "c", "torch"]
+    assert found.options == {"no-binary": ["b"], "all-releases": ["c"]}
+
+
 def test_every_bad_line_is_named(tmp_path):
     lines = {
         "numpy=1.2": "is not a requirement",

@@ -34,6 +34,8 @@ _SHORT |= {"f": "find-links", "C": "config-settings"}
 _FLAGS = ("no-index", "pre", "prefer-binary", "require-hashes", "no-require-hashes")
 _VALUED = (*_SHORT.values(), "extra-index-url", "trusted-host", "no-binary", "only-binary")
 _VALUED += ("all-releases", "only-final", "hash", "use-feature")
+# pip obeys these even on a requirement's line, where it ignores the file's other options.
+_ON_ANY_LINE = ("no-binary", "only-binary", "all-releases", "only-final")
 
 
 def read_requirements(
@@ -87,17 +89,18 @@ class _Reader:
     def _line(self, text: str, location: Location, into: list[Line], files: list[str]) -> None:
         requirement, *rest = re.split(r"(?:^|\s)(?=-[-A-Za-z])", text, maxsplit=1)
         hashes, settings = set(), []
-        for name, value in _options("".join(rest)):
+        options = list(_options("".join(rest)))
+        if not requirement and (value := next((v for n, v in options if n == "editable"), "")):
+            requirement = value if re.search(r"^\.|[/\\]", value) else f"./{value}"
+        for name, value in options:
             if name == "hash":
                 if not value.startswith(("sha256:", "sha384:", "sha512:")):
                     raise ValueError("--hash takes sha256:, sha384: or sha512: and the digest")
                 hashes.add(parse_digest(*value.split(":", 1)))
             elif name == "config-settings":
                 settings.append(value)
-            elif requirement:
-                raise ValueError(f"--{name} belongs on a line of its own")
-            elif name == "editable":
-                requirement = value if re.search(r"^\.|[/\\]", value) else f"./{value}"
+            elif requirement and name not in _ON_ANY_LINE:
+                continue
             elif name in ("requirement", "constraint"):
                 included = self._beside(value, files[-1])
                 if included in files:
