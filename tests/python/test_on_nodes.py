@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -69,6 +70,26 @@ def test_a_node_added_later_gets_the_locked_versions_and_the_boards_builds(make_
     lab.fleet[1].run(f"cd {VENV}/lib/*/site-packages; echo >> yolo-1.dist-info/RECORD")
     said = lab.jetfleet("verify", rc=2)
     assert "yolo 1 is locked, and 1.1 is installed" in said and "orin02" in said
+
+
+def test_verify_reports_what_the_lock_has_dropped_and_apply_would_uninstall(make_fleet):
+    lab = Lab.make(make_fleet(NodeSpec(files=JETPACK_CV2)))
+    for name in ("dropped", "shared"):
+        standins.wheel(lab.index, f"{name}-1-py3-none-any.whl")
+    lab.require("opencv-python", "dropped", "shared")
+    lab.jetfleet("apply")
+    lab.fleet[0].run(
+        f"cd {VENV}/lib/*/site-packages; mkdir own-1.dist-info; cd own-1.dist-info; "
+        "printf 'Name: own\\nVersion: 1\\nRequires-Dist: shared\\n' > METADATA; "
+        "echo own-1.dist-info/METADATA,, > RECORD",
+        user="jetson",
+    )
+    lab.require("opencv-python")
+    lab.jetfleet("lock")
+    said = lab.jetfleet("verify", rc=2)
+    assert set(re.findall(r"(\S+ \S+) is no longer locked", said)) == {"dropped 1"}
+    assert " uninstall dropped 1 " in lab.jetfleet("apply")
+    lab.jetfleet("verify")
 
 
 @pytest.mark.slow(wheels=False)

@@ -11,6 +11,7 @@ from jetfleet.fleet.python.lockfile import Environment, Lock
 from jetfleet.fleet.python.origin import Kind
 from jetfleet.fleet.python.requirements import Requirements
 from jetfleet.fleet.python.target import Target
+from jetfleet.fleet.python.venv import Contents
 from jetfleet.fleet.pytorch.options import Method
 from jetfleet.fleet.pytorch.requirements import install_by_hand
 from jetfleet.fleet.verify.observed import NodeSurvey, Part
@@ -88,6 +89,20 @@ def _differences(found: Part, python: InstalledPython, environment: Environment)
             yield f"{package} is locked, and {have.version} is installed"
         elif receipts is not None:
             yield f"{package} is locked, and another build of it is installed"
+    for each in _dropped(found, python, environment):
+        yield f"{each} is no longer locked, and is still installed"
     for name, build in board_builds(found.get("board", {}), list(BoardPackage)).items():
         if (version := environment.provided.get(name)) not in (None, str(build.version)):
             yield f"the lock is for the board's {name} {version}, and it has {build.version}"
+
+
+def _dropped(found: Part, python: InstalledPython, environment: Environment) -> list[str]:
+    """Return the packages that `apply` would uninstall."""
+    receipts = found.get("receipts") or {}
+    in_venv = {name: each for name, each in python.packages.items() if name in receipts}
+    ours = {name: str(e.version) for name, e in in_venv.items() if receipts[name].get("sha256")}
+    # What an image provides needs nothing in the venv on top of it.
+    provided = () if found.get("image") else environment.provided
+    needed = {"pip", *provided, *(each.name for each in environment.packages)}
+    dropped = Contents(in_venv, ours).dropped(needed, python.markers)
+    return [f"{name} {ours[name]}" for name in dropped]
