@@ -105,6 +105,7 @@ class Bench:
     index: Path
     receipts: dict = field(default_factory=dict)
     pins: dict = field(default_factory=dict)
+    platform: dict = field(default_factory=lambda: {"l4t": "36.4.0", "cuda": "12.6"})
 
     def publish(self, name: str, *requires: str, tag: str = "py3-none-any", **options) -> Path:
         return standins.wheel(self.index, f"{name}-{tag}.whl", requires=requires, **options)
@@ -125,6 +126,7 @@ class Bench:
             pins={"torch": Pin(Source(str(torch), TORCH))} | self.pins,
             board=board,
             unlisted=board.keys(),
+            read_platform=self.platform.copy,
         )
 
     def changes(self, text: str, *args, **options) -> dict[str, str]:

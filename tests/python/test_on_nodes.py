@@ -93,6 +93,23 @@ def test_verify_reports_what_the_lock_has_dropped_and_apply_would_uninstall(make
 
 
 @pytest.mark.slow(wheels=False)
+def test_a_node_that_is_upgraded_in_place_has_its_sources_compiled_again(make_fleet):
+    lab = Lab.make(make_fleet(1))
+    archive = bench.sdist(lab.index, "tool", "1")
+    bench.project(lab.fleet.project / "checkout", "own", "1")
+    sha256 = hashlib.sha256(archive.read_bytes()).hexdigest()
+    lab.require(f"tool==1 --hash=sha256:{sha256}", "./checkout")
+    lab.jetfleet("lock")
+    lab.jetfleet("apply")
+    assert "is up to date" in lab.jetfleet("lock")
+    assert "0 changed" in lab.jetfleet("apply")
+    lab.fleet[0].run(r"sed -Ei 's/(REVISION: [0-9]+)\.[0-9]+/\1.9/' /etc/nv_tegra_release")
+    said = lab.jetfleet("apply")
+    assert "build tool" in said and "install own 1, tool 1" in said
+    assert "0 changed" in lab.jetfleet("apply")
+
+
+@pytest.mark.slow(wheels=False)
 def test_a_lock_through_a_projects_life(make_fleet):
     lab = Lab.make(make_fleet(1))
     node, fleet = lab.fleet[0], lab.fleet

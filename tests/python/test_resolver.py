@@ -322,3 +322,19 @@ def test_the_users_wheel_meets_a_dependencys_address(bench):
     wheel = bench.publish("a-1")
     project(bench.folder / "app", "app", "1", [f"a @ {wheel.as_uri()}"])
     assert bench.changes(f"./app\n{wheel}").keys() == {"a", "app"}
+
+
+@pytest.mark.parametrize("upgrade", [{"l4t": "36.4.3"}, {"cuda": "12.8"}])
+@pytest.mark.parametrize("is_locked", [False, True])
+def test_a_compiled_package_is_replaced_when_l4t_or_cuda_changes(bench, upgrade, is_locked):
+    sdist(bench.index, "compiled", "1")
+    bench.publish("ready-1")
+    text = "compiled\nready"
+    if is_locked:
+        bench.lock(text)
+    bench.install(text)
+    assert bench.changes(text) == {}
+    bench.platform |= upgrade
+    assert bench.changes(text) == {"compiled": "1"}
+    del bench.receipts["compiled"]["l4t"], bench.receipts["compiled"]["cuda"]
+    assert bench.changes(text) == {}

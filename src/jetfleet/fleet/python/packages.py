@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +15,7 @@ from packaging.version import Version
 from jetfleet.fleet.artifacts.cache import key_of
 from jetfleet.fleet.artifacts.fetcher import Fetcher
 from jetfleet.fleet.artifacts.source import Source
+from jetfleet.fleet.build.request import Platform
 from jetfleet.fleet.python.board import COMPANIONS
 from jetfleet.fleet.python.closure import Distribution
 from jetfleet.fleet.python.failures import board_conflict
@@ -32,6 +33,7 @@ Receipt = Mapping[str, Any]
 
 # In a receipt, the origin of a stub that stands for one of the board's builds.
 FROM_BOARD = "the board"
+_SYSTEM = ("l4t", "cuda")
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,8 @@ class PackageState:
 
     `requirements` are the user's and `own` are jetfleet's. `board` has the builds that are on the
     node anyway. `lock_path` stands for the project, whether or not there is a `lock`. `names` are
-    those that sources turned out to have when they were compiled.
+    those that sources turned out to have when they were compiled. `read_platform` asks the node,
+    and is called only for compiled packages.
     """
 
     fetcher: Fetcher
@@ -76,6 +79,7 @@ class PackageState:
     build_env: Mapping[str, str] = field(default_factory=dict)
     lock: Lock | None = None
     names: Mapping[str, str] = field(default_factory=dict)
+    read_platform: Callable[[], Platform] = dict
 
     @cached_property
     def files(self) -> PackageFiles:
@@ -151,13 +155,25 @@ class PackageState:
         return receipt.get("origin") == self.describe(origin) and is_same_content
 
     def _is_current_build(self, name: str, receipt: Receipt) -> bool:
-        """Return whether a compiled package has today's options, and links today's torch."""
+        """Return whether a compiled package is for today's options, torch, L4T and CUDA."""
+        # A receipt without these is no reason to compile for hours.
+        if any(receipt[key] != self._system[key] for key in _SYSTEM if key in receipt):
+            return False
         torch, pin = self.receipts.get("torch", {}), self.active_pins.get("torch")
         linked = torch.get("sha256") if pin and is_from(torch, pin.source, self.fetcher) else None
         return receipt.get("options") == self.build_options(name) and receipt["torch"] in (
             "",
             linked,
         )
+
+    @cached_property
+    def _system(self) -> dict[str, str]:
+        return self.read_system()
+
+    def read_system(self) -> dict[str, str]:
+        """Return the node's L4T and CUDA, for the receipt of a compiled package."""
+        platform = self.read_platform()
+        return {key: platform.get(key) or "" for key in _SYSTEM}
 
     def build_options(self, name: str) -> str:
         return key_of(dict(self.build_env), self.config_settings(name))

@@ -141,6 +141,8 @@ class Packages(PackageState):
                     return self._renamed(package, wheels[name].name).gather(compile_)
                 details = {"source": origin.commit or self.file(package).sha256, "torch": torch}
                 details |= {"origin": self.describe(origin), "options": self.build_options(name)}
+                # Read anew, since CUDA may have been installed after the packages were chosen.
+                details |= self.read_system()
             else:
                 wheels[name] = self.wheel(package)
                 pin = self.active_pins.get(name)

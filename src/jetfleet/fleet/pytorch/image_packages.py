@@ -9,6 +9,7 @@ from pathlib import Path
 from jetfleet.engine.host import Host, Outcome
 from jetfleet.engine.replies import having
 from jetfleet.errors import JetfleetError
+from jetfleet.fleet.build.request import platform_of
 from jetfleet.fleet.containers.provide import choose_image
 from jetfleet.fleet.python.board import BOARD_NAMES, MODULES, board_builds
 from jetfleet.fleet.python.closure import Distribution
@@ -64,6 +65,7 @@ class ImagePackages:
             own=self._numpy_bound() if wanted.lines else [],
             board=board,
             build_env=settings.compile_env,
+            read_platform=partial(platform_of, host, settings),
         )
 
     def to_lock(self) -> Packages:

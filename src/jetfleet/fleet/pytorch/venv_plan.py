@@ -11,6 +11,7 @@ from functools import partial
 from packaging.specifiers import SpecifierSet
 
 from jetfleet.engine.host import Host
+from jetfleet.fleet.build.request import platform_of
 from jetfleet.fleet.python.board import COMPANIONS, read_board_builds
 from jetfleet.fleet.python.failures import AbsentError
 from jetfleet.fleet.python.files import is_from, read_address
@@ -90,6 +91,7 @@ class VenvPlan:
             board=board,
             unlisted=board.keys(),
             build_env=settings.compile_env,
+            read_platform=partial(platform_of, host, settings),
             may_fetch=may_fetch,
         )
 
