@@ -11,6 +11,7 @@ from jetfleet.errors import Problem
 from jetfleet.events import HostFinished, Status, TaskFinished, TaskStarted
 from jetfleet.remote.launch import _command
 from jetfleet.report.command_output import CommandOutput
+from jetfleet.report.recap import Recap
 from jetfleet.report.screen import Screen
 
 DEAD = HostFinished("b", "build", Status.UNREACHABLE, problem=Problem("silent"), seconds=25)
@@ -32,6 +33,13 @@ def test_a_dead_node_is_reported_while_the_others_still_work(view):
 def test_a_dry_run_that_failed_does_not_say_that_all_is_well(stage):
     played = stage.tasks("- fail: {msg: x}", "--check")
     assert "Dry run: 1 of 1 node did not finish. No node was changed." in played.output
+
+
+def test_a_dry_run_that_cannot_tell_does_not_say_that_nothing_would_change():
+    recap = Recap()
+    recap(HostFinished("a", "pip", Status.UNKNOWN))
+    *_, verdict = recap.lines(check=True, interrupted=False)
+    assert verdict[0].text == "Dry run: 1 result unknown. No node was changed."
 
 
 def test_a_bad_jetfleet_rootless_is_bad_input(stage):

@@ -126,7 +126,9 @@ class Recap:
         unfinished = f"{stopped} of {everyone} did not finish" if stopped else ""
         if check:
             to_make = f"{count(changed, 'change')} to make on {nodes}" if changed else ""
-            found = "; ".join(filter(None, (unfinished, to_make))) or "nothing to change"
+            unknown = sum(each.status is Status.UNKNOWN for each in self._all)
+            untold = f"{count(unknown, 'result')} unknown" if unknown and not changed else ""
+            found = "; ".join(filter(None, (unfinished, to_make, untold))) or "nothing to change"
             return Span(f"Dry run: {found}. No node was changed.", "bold")
         if stopped:
             return Span(f"{unfinished}; {changed} changed.", "bold")

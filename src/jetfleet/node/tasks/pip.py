@@ -73,6 +73,7 @@ def pip(
     result: Result = {"name": name, "version": version, "state": state, "stdout": "", "stderr": ""}
     result.update(requirements=requirements, virtualenv=virtualenv)
     program = [str(executable)] if executable else [sys.executable, "-m", "pip"]
+    is_only_planned = False
     if virtualenv:
         venv = os.path.join(chdir or "/", virtualenv)
         program = [os.path.join(venv, "bin", "python"), "-m", "pip"]
@@ -82,11 +83,12 @@ def pip(
             yield from _venv(
                 node, venv, virtualenv_command, virtualenv_python, virtualenv_site_packages
             )
+            is_only_planned = not os.path.exists(program[0])
     if not (names or requirements):
         return result
 
     tool = _Pip(node, program, chdir, break_system_packages)
-    before = tool.installed()
+    before = {} if is_only_planned else tool.installed()
     extra = extra_args.words if extra_args else []
     settled = [_is_settled(each, state, before) for each in names]
     if names and all(settled) and not (editable or (extra and state is not State.ABSENT)):
