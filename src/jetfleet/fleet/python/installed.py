@@ -32,10 +32,13 @@ class InstalledPython:
         torch, version = reply["torch"] or {}, None
         with contextlib.suppress(InvalidVersion):
             version = Version(str(torch.get("version")))
+        markers = {str(key): str(value) for key, value in reply["markers"].items()}
+        # Raises here, where a malformed reply fails only its host.
+        Version(markers["python_full_version"])
         return cls(
             typed(reply["path"], str),
             typed(reply["note"], str),
-            {str(key): str(value) for key, value in reply["markers"].items()},
+            markers,
             parse_distributions(reply["packages"]),
             typed(torch["folder"], str) if torch else None,
             version,

@@ -39,7 +39,7 @@ def torch(node: NodeSurvey, fleet: FleetSurvey) -> Verdicts:
     python = node["python"]
     if python["error"]:
         fix = f"Point `torch_python` at a Python that has torch, or run:\n{applying('pytorch')}"
-        yield failed(f"{python['path']} does not start", python["error"], fix)
+        yield failed(f"{python['path']} does not start", str(python["error"]), fix)
         return
     if python["note"] and python["torch"]:
         fix = "If that is the Python you mean, name it in `torch_python`."
