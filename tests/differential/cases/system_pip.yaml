@@ -2,6 +2,8 @@
 #> controller:   cp "${PIP_FIND_LINKS#file://}/$name"*.whl wheels; done
 #> setup: printf '#!/bin/sh -e\nfor v; do :; done\n[ $v = --help ] && exit\npython3 -m venv --without-pip $v\n$v/bin/python $(ls /tmp/wheels/pip-*)/pip install pip setuptools\n' > /usr/local/bin/make-venv
 #> setup: chmod +x /usr/local/bin/make-venv; echo typing-extensions > /srv/requirements.txt
+#> ignore: /home/jetson/.cache /home/jetson/.cache/jetfleet*
+# The wheels are large enough for the relay, which leaves its empty folder there.
 #> probe: /tmp/venv/bin/pip list --format=freeze --disable-pip-version-check --no-cache-dir
 - hosts: all
   become: true
