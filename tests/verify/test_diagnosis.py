@@ -66,6 +66,7 @@ def test_the_error_is_read_closely(error, texts):
         NVMAP + raised("RuntimeError: CUDA error: device-side assert triggered"),
         NO_HOSTNAME + raised("NameError: name 'requests' is not defined", "get(url, timeout=5)"),
         raised("NameError: name 'pid' is not defined", "os.kill(pid, signal.SIGKILL)"),
+        "git@example.org: Permission denied (publickey).",
         raised("RuntimeError: CUDA out of memory") + "one more epoch\n" * 40,
         f"a.py:1: UserWarning: Failed to load '/v/image.so: {NO_SYMBOL}'\n  warn(\nno such model",
     ],

@@ -394,6 +394,12 @@ SIGNATURES = (
         "Host key verification failed.",
     ),
     Signature(
+        r"Permission denied \([a-z,-]+\)(?s:.*)\b[OP]RTE (?:was unable|has lost)",
+        "mpirun cannot log in to a peer without a password",
+        "Give the nodes each other's keys: `jetfleet apply --tags hostfile`.",
+        "Permission denied (publickey). ORTE was unable to reliably start one or more daemons.",
+    ),
+    Signature(
         NO_DAEMON,
         "mpirun cannot find {0} on a peer: Open MPI is not on the PATH of a non-interactive login",
         "Put its bin folder on PATH at the top of ~/.bashrc (`jetfleet apply --tags openmpi` does "
