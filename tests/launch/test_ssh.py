@@ -33,7 +33,8 @@ def fleet(make_module_fleet):
 def test_a_shell_gets_the_keys_and_gives_its_exit_code(fleet):
     shell = OnTerminal(fleet, "ssh", fleet.nodes_file, "orin01")
     shell.expect("$ ")
-    shell.type("echo $USER on $(tty | cut -c1-8); sleep 999\r")
+    # One process for both, since bash can swallow a Ctrl-C between two commands.
+    shell.type('sh -c "echo $USER on $(tty | cut -c1-8); exec sleep 999"\r')
     shell.expect("jetson on /dev/pts")
     shell.type("\x03")
     shell.expect("$ ")

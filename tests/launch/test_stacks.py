@@ -54,6 +54,8 @@ def start(tmp_path, monkeypatch):
 
 def assert_is_read_undisturbed(start, library, **options):
     job = start(STUCK, library, **options)
+    statuses = [Path(f"/proc/{each.pid}/status") for each in control.remaining(job)]
+    wait_until(lambda: all("(sleeping)" in each.read_text() for each in statuses), "it pauses")
     for _ in range(2):
         (process,) = stacks.collect(job)
         (frames,) = process["threads"]
