@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import signal
 import subprocess
@@ -100,14 +99,12 @@ class Uv:
         from uv import find_uv_bin
 
         # uv keeps to the versions in its output file where it can.
-        tables = "".join(
-            f'[[packages]]\nname = "{each.name}"\nversion = "{each.version}"\n'
-            for each in preferred
-            if each.version
-        )
-        tables += "".join(_git_table(*each) for each in (commits or {}).items())
-        header = 'lock-version = "1.0"\ncreated-by = "jetfleet"\n'
-        (self.work / "pylock.toml").write_text(header + (tables or "packages = []\n"))
+        tables: list[dict[str, Any]] = [
+            {"name": each.name, "version": str(each.version)} for each in preferred if each.version
+        ]
+        tables += [_git_table(*each) for each in (commits or {}).items()]
+        earlier = {"lock-version": "1.0", "created-by": "jetfleet", "packages": tables}
+        (self.work / "pylock.toml").write_text(tomli_w.dumps(earlier))
         (self.work / "constraints.txt").write_text("\n".join(constraints))
         direct = {
             line.partition(" @ ")[0].partition("[")[0] for line in requirements if " @ " in line
@@ -179,10 +176,7 @@ class Uv:
         return own | self.indexes.uv_environment()
 
 
-def _git_table(name: str, origin: Origin) -> str:
+def _git_table(name: str, origin: Origin) -> dict[str, Any]:
     values = {"type": "git", "url": origin.location, "commit-id": origin.commit}
     values |= {"requested-revision": origin.revision} if origin.revision else {}
-    lines = (
-        f"vcs.{key} = {json.dumps(text, ensure_ascii=False)}\n" for key, text in values.items()
-    )
-    return f'[[packages]]\nname = "{name}"\n{"".join(lines)}'
+    return {"name": name, "vcs": values}
