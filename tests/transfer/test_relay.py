@@ -62,6 +62,18 @@ def copies_sent(fleet, megabytes, least, most):
     assert least <= (controller_traffic(fleet)[0] - before) / (megabytes * MB) <= most
 
 
+def interrupt(fleet, command, node, *, megabits, megabytes):
+    """Run the command over slow links, and press Ctrl-C once the node has that much."""
+    shape(fleet, megabits)
+    push = fleet.start_jetfleet(*command)
+    wait_until(lambda: spooled(node) > megabytes * MB, f"{megabytes} MB", 60)
+    shape(fleet, 2)
+    push.send_signal(signal.SIGINT)
+    push.communicate(timeout=60)
+    shape(fleet, None)
+    node.wait_until_idle(30)
+
+
 def reader_of(fleet, node):
     """Return the node that reads from this one, if any."""
     for other in fleet:
@@ -131,14 +143,7 @@ def test_an_interrupted_transfer_from_a_node_resumes(fleet, inventory):
     holder.run("head -c 12M /dev/urandom > big.pt", user="jetson")
     node.run(f"rm -f {SPOOLS}/*")
     command = ("push", inventory, "--from", "orin03", "-l", "orin01", "big.pt", "big.pt")
-    shape(fleet, 20)
-    push = fleet.start_jetfleet(*command)
-    wait_until(lambda: spooled(node) > 7 * MB, "7 MB", 60)
-    shape(fleet, 2)
-    push.send_signal(signal.SIGINT)
-    push.communicate(timeout=60)
-    shape(fleet, None)
-    node.wait_until_idle(30)
+    interrupt(fleet, command, node, megabits=20, megabytes=7)
     before = received_bytes(node)
     result = fleet.jetfleet(*command)
     assert result.rc == 0 and digest(node, "big.pt") == digest(holder, "big.pt"), result
@@ -216,14 +221,7 @@ def test_an_interrupted_transfer_resumes_and_a_damaged_part_is_sent_again(fleet,
     wanted = large_file(fleet, "resumed", 12)
     node, command = fleet[0], ("push", inventory, "-l", "orin01", "resumed", "resumed")
     node.run(f"rm -f {SPOOLS}/*")
-    shape(fleet, 40)
-    push = fleet.start_jetfleet(*command)
-    wait_until(lambda: spooled(node) > 5 * MB, "5 MB", 60)
-    shape(fleet, 2)
-    push.send_signal(signal.SIGINT)
-    push.communicate(timeout=60)
-    shape(fleet, None)
-    node.wait_until_idle(30)
+    interrupt(fleet, command, node, megabits=40, megabytes=5)
     assert not node.exists("/home/jetson/resumed")
     node.run(f"for f in {SPOOLS}/*; do echo damage | dd of=$f bs=1M seek=4 conv=notrunc; done")
     with copies_sent(fleet, 8, 1, 1.2):
